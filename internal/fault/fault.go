@@ -1,0 +1,50 @@
+// Package fault says what a failure means for its caller, and carries errors
+// from callee to caller with their identity intact.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The two outcomes. A failure raised by the runtime matches exactly one.
+var (
+	ErrNotRun         = errors.New("not run")
+	ErrUnknownOutcome = errors.New("outcome unknown")
+)
+
+// Causes, which a failure matches beside its outcome.
+var (
+	ErrDeadlock   = errors.New("deadlock")
+	ErrOverloaded = errors.New("overloaded")
+	ErrConflict   = errors.New("write conflict")
+	ErrPanic      = errors.New("panic")
+	ErrStopped    = errors.New("silo stopped")
+)
+
+// NotRun formats a failure that is safe to repeat. It matches ErrNotRun and
+// whatever %w wraps, but never ErrUnknownOutcome.
+func NotRun(format string, args ...any) error {
+	return &verdict{ErrNotRun, fmt.Errorf(format, args...)}
+}
+
+// Unknown formats a failure of something that may have run. It matches
+// ErrUnknownOutcome and whatever %w wraps, but never ErrNotRun.
+func Unknown(format string, args ...any) error {
+	return &verdict{ErrUnknownOutcome, fmt.Errorf(format, args...)}
+}
+
+// verdict has no Unwrap, so that it can hide the outcome of its cause, which
+// speaks of some other operation.
+type verdict struct{ outcome, cause error }
+
+func (v *verdict) Error() string { return v.cause.Error() + " (" + v.outcome.Error() + ")" }
+
+func (v *verdict) Is(target error) bool {
+	if target == ErrNotRun || target == ErrUnknownOutcome { //nolint:errorlint // Is compares one link of the chain
+		return target == v.outcome //nolint:errorlint // as above
+	}
+	return errors.Is(v.cause, target)
+}
+
+func (v *verdict) As(target any) bool { return errors.As(v.cause, target) }

@@ -1,0 +1,22 @@
+// Package keyspace divides a store's keys among clusters and, within one,
+// among subsystems. The prefixes are part of the stored format.
+package keyspace
+
+// An Area is the share of one subsystem.
+type Area byte
+
+// Areas of the data table.
+const (
+	Fences Area = 'f'
+	States Area = 's'
+)
+
+// Areas of the control table.
+const (
+	Authority  Area = 'a'
+	Membership Area = 'm'
+)
+
+// Prefix starts every key of the area in the named cluster. Names hold no NUL,
+// so no prefix starts another.
+func (a Area) Prefix(cluster string) string { return cluster + "\x00" + string(rune(a)) }
