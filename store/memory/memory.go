@@ -122,8 +122,8 @@ func (t *table) Commit(ctx context.Context, g store.Group) ([]bool, error) {
 
 // hold reports whether the conditions of all ops hold.
 func (t *table) hold(ops []store.Op) bool {
-	for i := range ops {
-		if e, _ := t.entries.Get(ops[i].Key); !rules.Holds(&ops[i], e.version) {
+	for _, op := range ops {
+		if e, _ := t.entries.Get(op.Key); op.If != store.Any && op.If != e.version {
 			return false
 		}
 	}

@@ -4,6 +4,7 @@ package rules
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/store"
@@ -21,11 +22,6 @@ const (
 // Limits returns the limits that this package enforces.
 func Limits() store.Limits {
 	return store.Limits{KeyBytes: keyBytes, ValueBytes: valueBytes, GroupOps: groupOps, GroupBytes: groupBytes}
-}
-
-// Holds reports whether a key at version current meets the condition of op.
-func Holds(op *store.Op, current store.Version) bool {
-	return op.If == store.Any || op.If == current
 }
 
 // CheckKeys reports why keys cannot be passed to Get.
@@ -82,7 +78,7 @@ func CheckGroup(g store.Group) error {
 	return nil
 }
 
-func each(g store.Group) func(yield func(*store.Op) bool) {
+func each(g store.Group) iter.Seq[*store.Op] {
 	return func(yield func(*store.Op) bool) {
 		for i := range g.Guards {
 			if !yield(&g.Guards[i]) {
