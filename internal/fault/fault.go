@@ -48,3 +48,22 @@ func (v *verdict) Is(target error) bool {
 }
 
 func (v *verdict) As(target any) bool { return errors.As(v.cause, target) }
+
+// Ran returns err without its claim to ErrNotRun, for the failure of something
+// of which a part did run.
+func Ran(err error) error {
+	if !errors.Is(err, ErrNotRun) {
+		return err
+	}
+	return &ran{err}
+}
+
+type ran struct{ cause error }
+
+func (r *ran) Error() string { return r.cause.Error() }
+
+func (r *ran) Is(target error) bool {
+	return target != ErrNotRun && errors.Is(r.cause, target) //nolint:errorlint // Is compares one link of the chain
+}
+
+func (r *ran) As(target any) bool { return errors.As(r.cause, target) }
