@@ -16,8 +16,8 @@ type obstacle struct {
 }
 
 // obstacles finds, before the program runs, what the codec would refuse in a
-// value of type t. The codec has the last word: the two must agree on whatever
-// is reported here.
+// value of type t. It may miss a rare case, which the codec then reports, but
+// must never refuse what the codec accepts.
 func (gr *grain) obstacles(t types.Type, path string) []obstacle {
 	w := carryWalk{grain: gr}
 	w.visit(t, path, 0)
@@ -40,11 +40,7 @@ func (w *carryWalk) visit(t types.Type, path string, depth int) {
 	if _, named := types.Unalias(t).(*types.Named); depth > maxTypeDepth || named && w.seen.Set(t, true) != nil {
 		return
 	}
-	if inner := granaryTypeArg(t, "Immutable"); inner != nil {
-		w.visit(inner, path, depth+1)
-		return
-	}
-	if isRef(t) || marshalsItself(t) {
+	if isRef(t) || isTime(t) || marshalsItself(t) {
 		return
 	}
 	refuse := func(what, advice string) {
@@ -92,7 +88,7 @@ func (w *carryWalk) visitFields(t types.Type, s *types.Struct, path string, dept
 		fieldPath := path + "." + field.Name()
 		switch {
 		case field.Name() == "_" || reflect.StructTag(s.Tag(i)).Get("granary") == "-":
-		case field.Exported() || field.Embedded() && isStruct(field.Type()):
+		case field.Exported() || field.Embedded():
 			w.visit(field.Type(), fieldPath, depth)
 		case field.Pkg() != w.pkg:
 			// One is enough: the user may well be unable to change this type.
@@ -105,12 +101,14 @@ func (w *carryWalk) visitFields(t types.Type, s *types.Struct, path string, dept
 	}
 }
 
-func isStruct(t types.Type) bool {
-	if p, ok := types.Unalias(t).(*types.Pointer); ok {
-		t = p.Elem()
+// isTime reports whether t is time.Time, or a type defined as it.
+func isTime(t types.Type) bool {
+	s, ok := t.Underlying().(*types.Struct)
+	if !ok || s.NumFields() == 0 || s.Field(0).Pkg().Path() != "time" {
+		return false
 	}
-	_, ok := t.Underlying().(*types.Struct)
-	return ok
+	time := s.Field(0).Pkg().Scope().Lookup("Time")
+	return time != nil && types.Identical(s, time.Type().Underlying())
 }
 
 // isRef reports whether t is a generated ref, or the stub of one.
@@ -130,13 +128,14 @@ func refOf(t types.Type) types.Type {
 }
 
 // marshalsItself reports whether t has a pair of binary or text marshalers.
+// Those of an embedded field do not count: they would carry that field alone.
 func marshalsItself(t types.Type) bool {
 	bytes := types.NewParam(0, nil, "", types.NewSlice(types.Typ[types.Byte]))
 	err := types.NewParam(0, nil, "", errorType)
 	has := func(name string, params, results *types.Tuple) bool {
-		obj, _, _ := types.LookupFieldOrMethod(types.NewPointer(t), false, nil, name)
+		obj, index, _ := types.LookupFieldOrMethod(types.NewPointer(t), false, nil, name)
 		fn, ok := obj.(*types.Func)
-		return ok && types.Identical(fn.Type(), types.NewSignatureType(nil, nil, nil, params, results, false))
+		return ok && len(index) == 1 && types.Identical(fn.Type(), types.NewSignatureType(nil, nil, nil, params, results, false))
 	}
 	hasPair := func(form string) bool {
 		return has("Marshal"+form, nil, types.NewTuple(bytes, err)) && has("Unmarshal"+form, types.NewTuple(bytes), types.NewTuple(err))

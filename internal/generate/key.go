@@ -1,12 +1,12 @@
 package generate
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
 	"strconv"
-	"strings"
 
 	"golang.org/x/tools/go/packages"
 )
@@ -19,7 +19,7 @@ func (g *generator) resolveKey(decl grainDecl, files []*sourceFile, pkg *package
 		return key
 	}
 	why := "it is not a key type"
-	if typeErr, ok := err.(types.Error); ok { //nolint:errorlint // types.Eval does not wrap
+	if typeErr, ok := errors.AsType[types.Error](err); ok {
 		why = typeErr.Msg
 	}
 	g.mistakes.add(decl.directive, "%s cannot have the key %s: %s; write one of these, or a type defined as one of the first three:"+
@@ -84,10 +84,8 @@ func granaryKeys() *types.Package {
 }
 
 func isKey(t types.Type) bool {
-	if t == nil {
-		return false
-	}
-	if id := granaryTypeArg(t, "Compound"); id != nil {
+	if isType(t, granaryPath, "Compound") {
+		id := t.Underlying().(*types.Struct).Field(0).Type()
 		return types.Identical(id, types.Typ[types.Int64]) || isUUID(id)
 	}
 	u := t.Underlying()
@@ -96,17 +94,4 @@ func isKey(t types.Type) bool {
 
 func isUUID(t types.Type) bool {
 	return types.Identical(t.Underlying(), types.NewArray(types.Typ[types.Byte], 16))
-}
-
-// granaryTypeArg returns T if t is granary.name[T], and otherwise nil.
-func granaryTypeArg(t types.Type, name string) types.Type {
-	named, ok := types.Unalias(t).(*types.Named)
-	if !ok || named.Obj().Name() != name || named.TypeArgs().Len() != 1 {
-		return nil
-	}
-	// The root package may export the type as an alias.
-	if path := named.Obj().Pkg().Path(); path != granaryPath && !strings.HasPrefix(path, granaryPath+"/internal/") {
-		return nil
-	}
-	return named.TypeArgs().At(0)
 }

@@ -52,7 +52,7 @@ func (g *generator) list(patterns []string) ([]*folder, error) {
 		case pkg.Name == "main" && strings.HasSuffix(pkg.ID, ".test"):
 			continue // the test binary
 		case pkg.PkgPath == "command-line-arguments":
-			return nil, errors.New("the arguments are files; name their packages instead, such as . or ./...")
+			return nil, errors.New("the arguments are files; name their packages instead")
 		case len(pkg.GoFiles)+len(pkg.IgnoredFiles) == 0 && len(pkg.Errors) > 0:
 			return nil, errors.New(pkg.Errors[0].Msg)
 		case !isEditable(pkg):
@@ -129,7 +129,7 @@ func (g *generator) typeCheck(folders []*folder) (map[string]*packages.Package, 
 		return nil, nil
 	}
 	for pkg := range packages.Postorder(declaring) {
-		if isEditable(pkg) && !slices.Contains(declaring, pkg) && slices.ContainsFunc(pkg.GoFiles, mentionsGrain) {
+		if isEditable(pkg) && !slices.Contains(declaring, pkg) && slices.ContainsFunc(pkg.GoFiles, g.declaresGrain) {
 			patterns[pkg.PkgPath] = true
 			for _, path := range pkg.GoFiles {
 				if isGenerated(path) {
@@ -167,15 +167,17 @@ func (g *generator) typeCheck(folders []*folder) (map[string]*packages.Package, 
 	}
 	for pkg := range packages.Postorder(roots) {
 		for _, e := range pkg.TypeErrors {
-			g.typeErrors.add(g.fset.Position(e.Pos), "%s", e.Msg)
+			if !strings.HasPrefix(e.Msg, "\t") { // not a footnote to the one before
+				g.typeErrors.add(g.fset.Position(e.Pos), "%s", e.Msg)
+			}
 		}
 	}
 	return checked, nil
 }
 
-func mentionsGrain(path string) bool {
+func (g *generator) declaresGrain(path string) bool {
 	src, _ := os.ReadFile(path) // the go command reports an unreadable file
-	return bytes.Contains(src, []byte(grainDirective))
+	return bytes.Contains(src, []byte(grainDirective)) && len(g.file(path).grains) > 0
 }
 
 // writeOverlay returns a temporary file for the go command's -overlay flag.
@@ -197,7 +199,7 @@ func parseDeclarations(fset *token.FileSet, path string, src []byte) (*ast.File,
 	if isGenerated(path) {
 		return parser.ParseFile(fset, path, src, parser.PackageClauseOnly)
 	}
-	if bytes.Contains(src, []byte("grain")) {
+	if bytes.Contains(src, []byte("grain")) { // also within a misspelt directive
 		for _, decl := range parseSource(path, src).grains {
 			// Like the real ref, the stub is not comparable.
 			src = fmt.Appendf(slices.Clip(src), "\ntype %s struct{ %s [0]func() }", refName(decl.spec.Name.Name), stubField)
