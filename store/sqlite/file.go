@@ -166,8 +166,8 @@ func resolve(path string) (string, error) {
 // absolute is [filepath.Abs] for a working directory that may have been
 // reached through a link.
 func absolute(path string) (string, error) {
-	if filepath.IsAbs(path) {
-		return path, nil
+	if os.IsPathSeparator(path[0]) || filepath.VolumeName(path) != "" {
+		return filepath.Abs(path)
 	}
 	dir, err := os.Getwd()
 	if err == nil {
