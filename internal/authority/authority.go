@@ -117,11 +117,15 @@ func (a *Authority) refresh() error {
 	}
 	ctx, cancel := context.WithTimeout(a.open, storeTimeout)
 	defer cancel()
-	if err := a.readRoots(ctx); err != nil {
-		a.log.Warn("cannot read the certificate authority; using the last copy", "cause", err)
-		return a.issue(retryEvery)
+	outage := a.readRoots(ctx)
+	if outage == nil {
+		return a.issue(refreshEvery)
 	}
-	return a.issue(refreshEvery)
+	if err := a.issue(retryEvery); err != nil {
+		return fmt.Errorf("%w, and reading newer ones failed: %w", err, outage)
+	}
+	a.log.Warn("cannot read the certificate authority; using the last copy", "cause", outage)
+	return nil
 }
 
 // issue replaces the certificate, and counts it fresh for the given time.
