@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -77,9 +76,7 @@ func (drv *driver) perform(fx effects) {
 	}
 	if fx.read != nil {
 		drv.start(func() event {
-			ctx, cancel := context.WithTimeout(drv.life, storeTimeout)
-			defer cancel()
-			sightings, _ := drv.ledger.heartbeats(ctx, fx.read) // follow and pulse report outages
+			sightings, _ := drv.ledger.heartbeats(drv.life, fx.read) // follow and pulse report outages
 			return func(now time.Time) { d.onRead(now, sightings) }
 		})
 	}

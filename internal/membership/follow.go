@@ -101,9 +101,7 @@ func (n *Node) read() error {
 	if current == nil {
 		current = new(roster)
 	}
-	ctx, cancel := context.WithTimeout(n.open, storeTimeout)
-	defer cancel()
-	rosters, err := n.ledger.since(ctx, current)
+	rosters, err := n.ledger.since(n.open, current)
 	if err != nil {
 		return err
 	}

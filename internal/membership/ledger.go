@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/ident"
@@ -81,11 +82,23 @@ func decode[T any](rec store.Record) (value T, err error) {
 }
 
 func (l ledger) get(ctx context.Context, key string) (store.Record, error) {
-	recs, err := l.table.Get(ctx, key)
+	recs, err := l.getAll(ctx, key)
 	if err != nil {
 		return store.Record{}, err
 	}
 	return recs[0], nil
+}
+
+func (l ledger) getAll(ctx context.Context, keys ...string) ([]store.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return l.table.Get(ctx, keys...)
+}
+
+func (l ledger) commit(ctx context.Context, timeout time.Duration, ops ...store.Op) (applied bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return store.Apply(ctx, l.table, ops...)
 }
 
 // since returns the rosters that follow r, in order. The first is a snapshot
@@ -131,6 +144,8 @@ func (l ledger) replay(ctx context.Context, r *roster, last uint64) ([]*roster, 
 	if last <= r.Revision {
 		return nil, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
 	// Rereading r's own change shows that the log still continues r's history,
 	// which one restored from a backup may not.
 	recs, err := l.table.Scan(ctx, store.Range{From: l.logKey(r.Revision), Before: l.logKey(last + 1), Limit: logKept})
@@ -173,7 +188,7 @@ func (l ledger) log(ctx context.Context, p proposal) error {
 	if err != nil {
 		return err
 	}
-	applied, err := store.Apply(ctx, l.table, ops...)
+	applied, err := l.commit(ctx, storeTimeout, ops...)
 	if err == nil && !applied {
 		return errOvertaken
 	}
@@ -231,7 +246,7 @@ func (l ledger) heartbeats(ctx context.Context, ids []ident.SiloID) ([]sighting,
 		for i, id := range chunk {
 			keys[i] = l.heartbeatKey(id)
 		}
-		recs, err := l.table.Get(ctx, keys...)
+		recs, err := l.getAll(ctx, keys...)
 		if err != nil {
 			return nil, err
 		}

@@ -169,8 +169,6 @@ func (n *Node) attempt(ctx context.Context, p proposal, failures int) error {
 }
 
 func (n *Node) commit(ctx context.Context, p proposal) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
 	if p.Join == nil {
 		return n.ledger.log(ctx, p)
 	}

@@ -17,6 +17,17 @@ type heart struct {
 	version store.Version
 	stored  uint64
 	count   uint64
+	// took is how long the last commit took.
+	took time.Duration
+}
+
+// commit gives up on a request that hangs while there is still time for another
+// to save the lease, unless the store has just been that slow.
+func (h *heart) commit(ctx context.Context, l ledger, op store.Op) (applied bool, err error) {
+	began := time.Now()
+	applied, err = l.commit(ctx, min(max(3*h.took, 2*beatEvery), storeTimeout), op)
+	h.took = time.Since(began)
+	return applied, err
 }
 
 // pulse writes heartbeats until this life ends.
@@ -24,20 +35,13 @@ func (n *Node) pulse() {
 	h := heart{version: firstBeat}
 	writes := outage{doing: "write a heartbeat"}
 	admitted := n.admitted
-	var took time.Duration
 	for n.life.Err() == nil {
-		// A request that hangs is given up while there is still time for another
-		// to save the lease, unless the store has just been that slow.
-		ctx, cancel := context.WithTimeout(n.life, min(max(3*took, 2*beatEvery), storeTimeout))
-		began := time.Now()
 		var err error
 		if closed(n.admitted) {
-			admitted, err = nil, n.beat(ctx, &h)
+			admitted, err = nil, n.beat(n.life, &h)
 		} else {
-			err = n.rehearse(ctx)
+			err = n.rehearse(n.life, &h)
 		}
-		cancel()
-		took = time.Since(began)
 		if errors.Is(err, errBeatGone) {
 			n.mourn()
 			return
@@ -47,7 +51,7 @@ func (n *Node) pulse() {
 		pause := storeRetry
 		if err == nil {
 			n.beaten.raise()
-			pause = beatEvery - took
+			pause = beatEvery - h.took
 		}
 		select {
 		case <-time.After(pause):
@@ -71,7 +75,7 @@ func (n *Node) beat(ctx context.Context, h *heart) error {
 			return err
 		}
 		sent := time.Now()
-		applied, err := store.Apply(ctx, n.cfg.Table, op)
+		applied, err := h.commit(ctx, n.ledger, op)
 		if err != nil {
 			return err
 		}
@@ -94,8 +98,8 @@ func (n *Node) beat(ctx context.Context, h *heart) error {
 
 // rehearse stands in for a joiner's heartbeat: it shows that the store takes
 // commits, and leaves nothing there even if it lands late.
-func (n *Node) rehearse(ctx context.Context) error {
-	_, err := store.Apply(ctx, n.cfg.Table, store.Op{Kind: store.Delete, Key: n.ledger.heartbeatKey(n.cfg.Self.ID), If: store.Absent})
+func (n *Node) rehearse(ctx context.Context, h *heart) error {
+	_, err := h.commit(ctx, n.ledger, store.Op{Kind: store.Delete, Key: n.ledger.heartbeatKey(n.cfg.Self.ID), If: store.Absent})
 	return err
 }
 
