@@ -32,11 +32,6 @@ func (b *builder) finish(build func(*builder, reflect.Type) (*node, error), t re
 		return nil, err
 	}
 	for _, n := range b.all {
-		for n.kind == kindShared && n.holdsRef(map[*node]bool{}) {
-			*n = *n.elem // same layout, same encoding, but copied
-		}
-	}
-	for _, n := range b.all {
 		n.measure()
 	}
 	return root, nil

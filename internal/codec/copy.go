@@ -60,13 +60,7 @@ func (c *copier) step(n *node, p unsafe.Pointer) (err error) {
 	case kindArray:
 		return c.items(n, p)
 	case kindMarshaler:
-		var data []byte
-		if data, err = n.marshal(p); err == nil {
-			err = c.charge(len(data), 1)
-		}
-		if err == nil {
-			err = n.unmarshal(p, data, n.binary)
-		}
+		return c.marshaled(n, p)
 	case kindShared:
 		return c.shared(n.elem, p)
 	case kindTime:
@@ -86,6 +80,21 @@ func (c *copier) step(n *node, p unsafe.Pointer) (err error) {
 		return c.indirect(n, p)
 	}
 	return err
+}
+
+func (c *copier) marshaled(n *node, p unsafe.Pointer) error {
+	// New state is zero, which many marshalers reject, and shares nothing.
+	if c.snapshot && n.view(p).IsZero() {
+		return nil
+	}
+	data, err := n.marshal(p)
+	if err != nil {
+		return err
+	}
+	if err := c.charge(len(data), 1); err != nil {
+		return err
+	}
+	return n.unmarshal(p, data, n.binary)
 }
 
 // shared charges what can be told of an immutable n without following it.

@@ -188,6 +188,7 @@ func (d *decoder) tuple(b []byte, n *node, p unsafe.Pointer) ([]byte, error) {
 	if err != nil {
 		return nil, misread(n, b)
 	}
+	var u *Unknown
 	for i := uint32(0); i < count && err == nil; i++ {
 		if i >= uint32(len(n.fields)) {
 			rest, err = skip(rest)
@@ -195,8 +196,9 @@ func (d *decoder) tuple(b []byte, n *node, p unsafe.Pointer) ([]byte, error) {
 		}
 		f := &n.fields[i]
 		rest, err = d.value(rest, f.node, unsafe.Add(p, f.offset))
-		err = at(f.path, err)
+		u, err = d.adopt(u, int(i)), at(f.path, err)
 	}
+	d.unknown = u
 	return rest, err
 }
 

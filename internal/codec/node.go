@@ -105,6 +105,9 @@ func (n *node) measure() {
 	case kindShared:
 		n.elem.measure()
 		n.least, n.most, n.steps = n.elem.least, n.elem.most, self
+		if n.holdsRef(map[*node]bool{}) {
+			n.strings, n.steps = n.elem.strings, n.elem.steps
+		}
 	case kindTime:
 		n.most, n.steps = 1+msgp.TimeSize+msgp.IntSize, self
 	case kindRef:

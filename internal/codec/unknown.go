@@ -154,8 +154,9 @@ func (u *Unknown) followItems(n *node, p unsafe.Pointer) (next *Unknown, err err
 	}
 	if u.digests == nil {
 		// Just decoded: the items are in place, and their own lists need digests.
-		for i, part := range u.parts {
-			if part, err = part.follow(n.elem, n.item(first, i)); err != nil {
+		for i := range count {
+			part, err := u.parts[i].follow(n.elem, n.item(first, i))
+			if err != nil {
 				return nil, atIndex(i, err)
 			}
 			next = next.withPart(i, part)

@@ -128,7 +128,7 @@ func RegisterType[E error](name string) {
 	}
 	t.decode = func(data []byte, causes map[string][]error, site ident.Site) (error, bool) {
 		var e E
-		if plan.Decode(data, &e, site) != nil || start(&e) == nil {
+		if ok := plan.Decode(data, &e, site) == nil && start(&e) != nil; !ok {
 			return nil, false
 		}
 		storeCauses(start(&e), fields, causes)

@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// maxLinks bounds the errors visited in one tree, which may be cyclic.
-	maxLinks = 1024
+	// maxLinks bounds the errors visited in one tree, which may be cyclic, and
+	// maxCauseLinks those visited again for each field that holds a part of it.
+	maxLinks      = 10_000
+	maxCauseLinks = 256
 	// maxValues bounds the values kept from one tree, beyond the first of
 	// each type, which is the one that errors.As finds.
 	maxValues = 32
@@ -19,7 +21,7 @@ const (
 // it outlives a method that panics.
 type survey struct {
 	*registry
-	links   int
+	links   int // left to visit
 	matches []sentinel
 	values  []typedError
 }
@@ -29,8 +31,11 @@ type typedError struct {
 	err error
 }
 
-func (r *registry) survey(err error) survey {
-	s := survey{registry: r}
+func (r *registry) survey(err error, nesting int) survey {
+	s := survey{registry: r, links: maxLinks}
+	if nesting > 0 {
+		s.links = maxCauseLinks
+	}
 	s.visit(err, false)
 	return s
 }
@@ -38,10 +43,10 @@ func (r *registry) survey(err error) survey {
 // visit surveys err. Beneath a link that states its own outcome, the outcomes
 // found are hidden.
 func (s *survey) visit(err error, hidden bool) {
-	if err == nil || s.links == maxLinks {
+	if err == nil || s.links == 0 {
 		return
 	}
-	s.links++
+	s.links--
 	switch e := err.(type) { //nolint:errorlint // this is the walk along the chain
 	case *verdict:
 		s.visit(e.outcome, hidden)

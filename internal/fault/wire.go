@@ -95,7 +95,7 @@ func (r *reporter) report(err error, nesting int) *report {
 	}
 	rep := &report{Text: cut(textOf(err), min(maxTextBytes, max(r.bytes, minTextBytes)))}
 	r.bytes -= len(rep.Text)
-	found := r.survey(err)
+	found := r.survey(err, nesting)
 	stripped := false
 	for _, s := range found.matches {
 		if r.returned && s.is(ErrNotRun) {
@@ -163,15 +163,15 @@ func (r *registry) rebuild(rep *report, site ident.Site, nesting int) error {
 			d.members = append(d.members, err)
 		}
 	}
-	if whole && r.standsAlone(d.members[0], d) {
+	if whole && r.standsAlone(d.members[0], d, nesting) {
 		return d.members[0]
 	}
 	return d
 }
 
 // standsAlone reports whether err, a member of d, says and matches just what d does.
-func (r *registry) standsAlone(err error, d *delivered) bool {
-	alone, all := r.survey(err), r.survey(d)
+func (r *registry) standsAlone(err error, d *delivered, nesting int) bool {
+	alone, all := r.survey(err, nesting), r.survey(d, nesting)
 	for _, s := range all.matches {
 		if !alone.matched(s.name) {
 			return false
