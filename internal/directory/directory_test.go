@@ -172,22 +172,25 @@ func TestRecoveryWaitsForEveryLiveMember(t *testing.T) {
 
 func TestRangeThatLeftAndReturnedUnseenIsRecovered(t *testing.T) {
 	simulate(t, 2, func(c *cluster) {
-		a, b := c.nodes[0], c.nodes[1]
-		id := c.grainOwned(members(0, 1), members(0, 1, 2), a.self, siloID(2))
-		b.expect(id, b)
-		c.join()
-		c.evict(c.nodes[2])
-		var scans atomic.Int32
-		c.route(func(m message) ([]byte, error) {
-			if m.Scan != nil && m.from == a && m.Scan.Spans.contains(id.Hash()) {
-				scans.Add(1)
-			}
-			return m.deliver()
-		})
+		host, owner := c.nodes[0], c.nodes[1]
+		id := c.grainOwned(members(0, 1), members(0, 1, 2), owner.self, siloID(2))
+		host.expect(id, host)
+		release := c.hold(func(m message) bool { return m.from == owner })
+		interim := c.join()
+		missed := c.latest()
+		c.drain(interim)
+		c.spread(owner)
+
+		// The grain changes hosts in the view that its owner never sees.
+		host.see(missed)
+		interim.see(missed)
+		host.deactivate(id)
+		synctest.Wait()
+		interim.expect(id, interim)
+
+		release()
+		host.expect(id, interim)
 		c.audit()
-		if scans.Load() != 1 {
-			c.t.Errorf("the owner scanned the host %d times; want 1", scans.Load())
-		}
 	})
 }
 

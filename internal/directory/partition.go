@@ -143,10 +143,10 @@ func (s *shard) sweep(remove func(record) bool) {
 		if remove(record{id, e.host, e.seq}) {
 			delete(s.entries, id)
 		}
-		// A map may change between the steps of its iteration.
+		// Let waiting operations in. A map may change between steps of its iteration.
 		if visited++; visited%sweepStride == 0 {
 			s.mu.Unlock()
-			s.mu.Lock() //nolint:gocritic // the gap lets waiting operations in
+			s.mu.Lock()
 		}
 	}
 	if len(s.entries) == 0 {
