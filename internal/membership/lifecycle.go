@@ -110,13 +110,8 @@ func (n *Node) withdraw(ctx context.Context) error {
 	if err != nil || !r.has(self) {
 		return err
 	}
-	for failures := 1; ; failures++ {
-		if err = n.fence(ctx, self); err == nil {
-			break
-		}
-		if !sleep(ctx, backoff(firstRetry, failures)) {
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		}
+	if err := n.fenceSelf(ctx); err != nil {
+		return err
 	}
 	r, err = n.amend(ctx, func(r *roster) (change, bool) { return change{Drop: []ident.SiloID{self}}, r.has(self) })
 	if err == nil {
@@ -135,6 +130,18 @@ func (n *Node) fence(ctx context.Context, id ident.SiloID) error {
 		return fmt.Errorf("delete the fence of %s: %w", ident.Printable(id.String()), err)
 	}
 	return nil
+}
+
+func (n *Node) fenceSelf(ctx context.Context) error {
+	for failures := 1; ; failures++ {
+		err := n.fence(ctx, n.cfg.Self.ID)
+		if err == nil {
+			return nil
+		}
+		if !sleep(ctx, backoff(firstRetry, failures)) {
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		}
+	}
 }
 
 // amend logs what plan asks for, until it reaches a roster that needs nothing.

@@ -166,13 +166,12 @@ func (n *Node) die(cause error) {
 		return
 	}
 	n.log.Error("this silo is giving up its membership", "error", cause)
-	// Nobody will fence this life. And other silos may hold leases that the
-	// store has forgotten: rejoining sooner would found a cluster beside them.
+	// Nobody may be left to fence this life. And other silos may hold leases that
+	// the store has forgotten: rejoining sooner would found a cluster beside them.
 	n.spawn(func() {
 		ctx, cancel := context.WithTimeout(n.open, outlast(leaseLength))
 		defer cancel()
-		for n.cfg.Fence(ctx, n.cfg.Self.ID) != nil && sleep(ctx, storeRetry) {
-		}
+		_ = n.fenceSelf(ctx) // whoever drops this life from a view fences it again
 		if <-ctx.Done(); n.open.Err() == nil {
 			close(n.evicted)
 		}

@@ -107,7 +107,9 @@ func (n *Node) rehearse(ctx context.Context, h *heart) error {
 // barred, reading the log ends its life first.
 func (n *Node) mourn() {
 	n.lease.end()
-	for n.catchUp(n.life) != nil && n.life.Err() == nil {
+	for n.life.Err() == nil {
+		if n.catchUp(n.life) == nil {
+			n.die(fmt.Errorf("%w: %w", errReplaced, errBeatGone))
+		}
 	}
-	n.die(fmt.Errorf("%w: %w", errReplaced, errBeatGone))
 }
