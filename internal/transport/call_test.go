@@ -95,9 +95,9 @@ func TestDeadlines(t *testing.T) {
 	inBubble(t, func(w *world) {
 		_, b, c := w.pair()
 		var wg sync.WaitGroup
-		millis := []time.Duration{30_000, 5, 1000, 990, 1010, 1060, 200, 60_000, 1}
+		millis := []int{30_000, 5, 1000, 990, 1010, 1060, 200, 60_000, 1}
 		for _, ms := range millis {
-			deadline := time.Now().Add(ms * time.Millisecond)
+			deadline := time.Now().Add(time.Duration(ms) * time.Millisecond)
 			result := goCall(w.Context(), c, hold, nil, deadline)
 			synctest.Wait()
 			wg.Go(func() {
