@@ -60,7 +60,7 @@ type Version uint64
 const (
 	// Absent is the version of a key that has no record.
 	Absent Version = 0
-	// Any, as a condition, always holds.
+	// Any is the condition that always holds.
 	Any Version = math.MaxUint64
 )
 

@@ -19,14 +19,29 @@ import (
 const childVariable = "GRANARY_SQLITE_TEST_CHILD"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(childVariable) == "" {
+	var err error
+	switch os.Getenv(childVariable) {
+	case "count":
+		times, _ := strconv.Atoi(os.Args[2])
+		err = count(os.Args[1], times)
+	case "lock":
+		var c *conn
+		if c, err = connect(os.Args[1], ""); err == nil {
+			err = c.script("BEGIN IMMEDIATE")
+		}
+	default:
 		goleak.VerifyTestMain(m)
 	}
-	times, _ := strconv.Atoi(os.Args[2])
-	if err := count(os.Args[1], times); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+func childCommand(t *testing.T, role string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), childVariable+"="+role)
+	return cmd
 }
 
 // count is a child process. It adds one to a counter some number of times, and
@@ -64,8 +79,8 @@ type child struct {
 
 func startChild(t *testing.T, path string, times int) child {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], path, strconv.Itoa(times))
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"=1"), os.Stderr
+	cmd := childCommand(t, "count", path, strconv.Itoa(times))
+	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	must(t, errors.Join(err, cmd.Start()))
 	return child{cmd, bufio.NewScanner(out)}
@@ -134,15 +149,15 @@ func TestKilledWritersLoseNothingAcknowledged(t *testing.T) {
 	}
 }
 
-// If a second Open dropped this process's POSIX locks, another process would
-// take itself for the last user, and delete the log from under this one.
-func TestSecondOpenKeepsTheLocksOfTheFirst(t *testing.T) {
+// Closing any descriptor of a file drops the process's POSIX locks on it.
+func TestOpenKeepsTheLocksOfItsProcess(t *testing.T) {
 	path := tempPath(t)
-	s := mustOpen(t, path)
-	set(t, s.Data(), "k", "v")
-	must(t, mustOpen(t, path).Close())
-	must(t, startChild(t, path, 1).Wait())
-	if _, err := os.Stat(path + "-wal"); err != nil {
-		t.Fatal(err)
+	defer outsider(t, path, "CREATE TABLE t (x); BEGIN IMMEDIATE").close()
+	if _, err := Open(t.Context(), path); !errors.Is(err, errForeign) {
+		t.Fatalf("got %v", err)
+	}
+	out, _ := childCommand(t, "lock", path).CombinedOutput()
+	if !strings.Contains(string(out), "database is locked") {
+		t.Fatalf("another process was not kept out: %q", out)
 	}
 }

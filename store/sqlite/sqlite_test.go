@@ -242,6 +242,20 @@ func TestOpensRaceToCreateAndToClose(t *testing.T) {
 	}
 }
 
+func TestCopiesAreWholeStores(t *testing.T) {
+	path, live, stopped := tempPath(t), tempPath(t), tempPath(t)
+	s := mustOpen(t, path)
+	set(t, s.Data(), "k", "v")
+	// This connection stays open, so the store's is not the last to close.
+	defer outsider(t, path, fmt.Sprintf("VACUUM INTO '%s'", live)).close()
+	expect(t, mustOpen(t, live).Data(), "k", "v")
+
+	must(t, s.Close())
+	data, err := os.ReadFile(path)
+	must(t, errors.Join(err, os.WriteFile(stopped, data, 0o600)))
+	expect(t, mustOpen(t, stopped).Data(), "k", "v")
+}
+
 func TestClosedStoreFails(t *testing.T) {
 	s := mustOpen(t, tempPath(t))
 	must(t, s.Close())
