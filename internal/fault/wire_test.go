@@ -124,6 +124,7 @@ func TestIs(t *testing.T) {
 		"not run":              fault.NotRun("full: %w", fault.ErrOverloaded),
 		"hidden not run":       fault.Unknown("a: %w", &opError{Err: fault.NotRun("b: %w", io.EOF)}),
 		"hidden unknown":       fault.NotRun("a: %w", &opError{Err: fault.Unknown("b")}),
+		"ran":                  fault.Ran(fault.NotRun("a: %w, %w", errBusy, codeError{2})),
 		"field":                &opError{Err: fault.NotRun("b: %w", errFunds)},
 		"fields":               batchError{[]error{nil, errBusy, codeError{2}}},
 		"Is method":            codeError{404},
