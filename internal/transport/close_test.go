@@ -26,7 +26,7 @@ func TestGracefulCloseLosesNothing(t *testing.T) {
 			var total atomic.Int64
 			var wg sync.WaitGroup
 			busy := make(chan struct{})
-			a, b, _ := w.pair(serving(func(r Request) {
+			a, b, c := w.pair(serving(func(r Request) {
 				handled[binary.LittleEndian.Uint16(r.Body)].Add(1)
 				if total.Add(1) == int64(1+10*round) {
 					close(busy)
@@ -38,10 +38,10 @@ func TestGracefulCloseLosesNothing(t *testing.T) {
 				binary.LittleEndian.PutUint16(m.Body, uint16(i))
 				wg.Go(func() {
 					for n := 0; ; n++ {
-						c, err := a.Conn(w.Context(), b.id)
-						if err == nil && i%2 == 0 && n%4 != 3 {
+						var err error
+						if i%2 == 0 && n%4 != 3 {
 							err = c.Send(w.Context(), custom, m)
-						} else if err == nil {
+						} else {
 							_, err = c.Call(w.Context(), custom, m, never, nil)
 						}
 						if err != nil {
