@@ -41,8 +41,8 @@ type verdict struct{ outcome, cause error }
 func (v *verdict) Error() string { return v.cause.Error() + " (" + v.outcome.Error() + ")" }
 
 func (v *verdict) Is(target error) bool {
-	if target == ErrNotRun || target == ErrUnknownOutcome { //nolint:errorlint // Is compares one link of the chain
-		return target == v.outcome //nolint:errorlint // as above
+	if target == ErrNotRun || target == ErrUnknownOutcome {
+		return target == v.outcome
 	}
 	return errors.Is(v.cause, target)
 }
@@ -63,7 +63,7 @@ type ran struct{ cause error }
 func (r *ran) Error() string { return r.cause.Error() }
 
 func (r *ran) Is(target error) bool {
-	return target != ErrNotRun && errors.Is(r.cause, target) //nolint:errorlint // Is compares one link of the chain
+	return target != ErrNotRun && errors.Is(r.cause, target)
 }
 
 func (r *ran) As(target any) bool { return errors.As(r.cause, target) }

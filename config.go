@@ -1,0 +1,191 @@
+package granary
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/granary/granary/internal/authority"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/router"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/silo"
+	"github.com/granary/granary/store"
+)
+
+// Config describes a silo. Only Store is required.
+type Config struct {
+	// Store holds the cluster's state and membership. Whoever can write to it can
+	// join the cluster.
+	Store store.Store
+
+	// Grains are the types that this silo hosts, each from its generated Host
+	// function. A silo can call types that it does not host.
+	Grains []GrainType
+
+	// Cluster names the cluster within its store: two names share no data. The
+	// default is "default".
+	Cluster string
+
+	// Listen is the host:port on which other silos reach this one. The default is
+	// a free port on loopback, which serves a cluster on one machine.
+	Listen string
+
+	// Advertise is the host or host:port that other silos dial, if that is not
+	// Listen. When Listen is a wildcard, the default is this machine's first
+	// network address.
+	Advertise string
+
+	// Certificates supplies this silo's certificate and the roots that peers'
+	// certificates must chain to. It is called for every new connection, so it can
+	// rotate them. By default the cluster runs an authority of its own.
+	Certificates func() (*tls.Certificate, *x509.CertPool, error)
+
+	// Limits bound the calls that wait on this silo.
+	Limits Limits
+
+	// StuckTimeout is how long after its deadline a method, hook or timer may stay
+	// open before its activation is discarded. The default is two minutes.
+	StuckTimeout time.Duration
+
+	// Incoming filters run around each method of this silo's grains, under the
+	// turn. Outgoing filters run around each call that is made from this silo. The
+	// first of a list is the outermost.
+	Incoming, Outgoing []Filter
+
+	// Logger receives warnings and errors. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Limits bound the work that waits on a silo. A call past one fails at once with
+// [ErrOverloaded] and [ErrNotRun]. Zero means the default.
+type Limits struct {
+	// GrainCalls and GrainBytes bound the calls that wait for one grain, and their
+	// arguments. The defaults are 10,000 and 64 MiB. GrainCalls also bounds the
+	// requests that one activation has open.
+	GrainCalls, GrainBytes int
+	// SiloCalls and SiloBytes bound the same over all the silo's grains. The
+	// defaults are 200,000 and 512 MiB.
+	SiloCalls, SiloBytes int
+	// Depth bounds a chain of calls that wait for one another. The default is 256.
+	Depth int
+}
+
+func (c Config) withDefaults() Config {
+	c.Cluster = cmp.Or(strings.TrimSpace(c.Cluster), "default")
+	c.Listen = cmp.Or(strings.TrimSpace(c.Listen), "127.0.0.1:0")
+	c.Advertise = strings.TrimSpace(c.Advertise)
+	c.StuckTimeout = cmp.Or(c.StuckTimeout, 2*time.Minute)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Limits = Limits{
+		GrainCalls: cmp.Or(c.Limits.GrainCalls, 10_000), GrainBytes: cmp.Or(c.Limits.GrainBytes, 64<<20),
+		SiloCalls: cmp.Or(c.Limits.SiloCalls, 200_000), SiloBytes: cmp.Or(c.Limits.SiloBytes, 512<<20),
+		Depth: cmp.Or(c.Limits.Depth, 256),
+	}
+	return c
+}
+
+// settings checks c, and reports all its mistakes together.
+func (c Config) settings() (silo.Config, error) {
+	var mistakes []error
+	check := func(field string, err error) {
+		if err != nil {
+			mistakes = append(mistakes, fmt.Errorf("Config.%s: %w", field, err))
+		}
+	}
+	s := silo.Config{
+		Store: c.Store, Cluster: c.Cluster, Listen: c.Listen, Advertise: c.Advertise,
+		Limits: scheduler.Limits(c.Limits), StuckTimeout: c.StuckTimeout, Logger: c.Logger,
+	}
+	check("Store", checkStore(c.Store))
+	check("Cluster", ident.CheckName(c.Cluster))
+	check("Listen", checkListen(c.Listen))
+	check("Advertise", checkAdvertise(c.Advertise))
+	check("StuckTimeout", checkPositive(c.StuckTimeout))
+	check("Limits.GrainCalls", checkPositive(c.Limits.GrainCalls))
+	check("Limits.GrainBytes", checkPositive(c.Limits.GrainBytes))
+	check("Limits.SiloCalls", checkPositive(c.Limits.SiloCalls))
+	check("Limits.SiloBytes", checkPositive(c.Limits.SiloBytes))
+	check("Limits.Depth", checkPositive(c.Limits.Depth))
+	if c.Limits.Depth >= math.MaxUint16 {
+		check("Limits.Depth", fmt.Errorf("it must be below %d", math.MaxUint16))
+	}
+	var err error
+	s.Incoming, err = compose(c.Incoming)
+	check("Incoming", err)
+	s.Outgoing, err = compose(c.Outgoing)
+	check("Outgoing", err)
+	s.Hostings, err = hostings(c.Grains)
+	check("Grains", err)
+	if c.Certificates != nil {
+		_, _, err = c.Certificates()
+		check("Certificates", err)
+		s.TLS = authority.Own(c.Certificates)
+	}
+	return s, errors.Join(mistakes...)
+}
+
+func checkStore(s store.Store) error {
+	if v := reflect.ValueOf(s); s == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+		return errors.New("a store is required, such as one from sqlite.Open or memory.New")
+	}
+	return nil
+}
+
+func checkListen(listen string) error {
+	if _, _, err := net.SplitHostPort(listen); err != nil {
+		return fmt.Errorf(`%w; write host:port, such as ":4100"`, err)
+	}
+	return nil
+}
+
+func checkAdvertise(advertise string) error {
+	if advertise == "" {
+		return nil
+	}
+	host, port := silo.SplitAdvertise(advertise)
+	if _, err := strconv.ParseUint(cmp.Or(port, "0"), 10, 16); err != nil || strings.ContainsAny(host, "/# ") || len(host) > 255 {
+		return fmt.Errorf("%s is not a host or host:port", ident.Printable(advertise))
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("%s is a wildcard; name the address at which other silos reach this one", advertise)
+	}
+	return nil
+}
+
+func checkPositive[N int | time.Duration](n N) error {
+	if n <= 0 {
+		return fmt.Errorf("%v is not positive", n)
+	}
+	return nil
+}
+
+func hostings(grains []GrainType) ([]*router.Hosting, error) {
+	var all []*router.Hosting
+	var mistakes []error
+	seen := map[string]bool{}
+	for i, grain := range grains {
+		if grain == nil {
+			mistakes = append(mistakes, fmt.Errorf("item %d is nil", i))
+			continue
+		}
+		h := router.HostingOf(grain)
+		if seen[grain.Name()] {
+			mistakes = append(mistakes, fmt.Errorf("two types are named %s; host it once, or give one another name with //granary:grain name=…", grain.Name()))
+		}
+		if err := h.Check(); err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", grain.Name(), err))
+		}
+		seen[grain.Name()], all = true, append(all, h)
+	}
+	return all, errors.Join(mistakes...)
+}

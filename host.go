@@ -1,0 +1,66 @@
+package granary
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/granary/granary/internal/router"
+)
+
+// A GrainType is a grain's implementation with its options, ready for
+// [Config.Grains]. Generated Host functions return one.
+type GrainType interface {
+	router.Hosted
+	// Name returns the type's stored name.
+	Name() string
+}
+
+// A HostOption changes how a silo hosts a grain type. Give every silo the same
+// options for a type.
+type HostOption interface{ router.Option }
+
+// Reentrant lets all the grain's requests be open together. They still run one
+// turn at a time: another gets in only where one waits, so check again after a
+// wait whatever you checked before it.
+func Reentrant() HostOption {
+	return router.OptionFunc(func(h *router.Hosting) { h.Reentrant = true })
+}
+
+// MayInterleave treats the calls that pred accepts as if their methods were
+// marked //granary:interleave. Pred runs outside the turn and must be quick. If
+// it panics, that call fails.
+func MayInterleave(pred func(Call) bool) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) {
+		if pred == nil {
+			h.Mistakes = append(h.Mistakes, errors.New("MayInterleave: the predicate is nil"))
+		}
+		h.MayInterleave = func(grain GrainID, method string, args any) bool { return pred(Call{grain, method, args}) }
+	})
+}
+
+// StatelessWorker gives each key a pool of up to limit activations on every silo,
+// and keeps calls on their caller's silo when it hosts the type. A limit of 0
+// means GOMAXPROCS. Workers cannot have a [State].
+func StatelessWorker(limit int) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) {
+		if limit < 0 || limit > math.MaxInt32 {
+			h.Mistakes = append(h.Mistakes, fmt.Errorf("StatelessWorker: %d is no size for a pool", limit))
+		}
+		h.Workers = cmp.Or(limit, runtime.GOMAXPROCS(0))
+	})
+}
+
+// IdleTimeout sets how long an activation stays after its last call. The default
+// is 15 minutes.
+func IdleTimeout(d time.Duration) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) {
+		if err := checkPositive(d); err != nil {
+			h.Mistakes = append(h.Mistakes, fmt.Errorf("IdleTimeout: %w", err))
+		}
+		h.IdleTimeout = d
+	})
+}

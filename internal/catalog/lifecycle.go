@@ -1,0 +1,187 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/scheduler"
+)
+
+// A Reason says why an activation is ending.
+type Reason uint8
+
+// The reasons.
+const (
+	Idle Reason = iota + 1
+	Requested
+	LowMemory
+	Shutdown
+	Failed
+)
+
+// String returns the reason in a word or two.
+func (r Reason) String() string {
+	names := [...]string{Idle: "idle", Requested: "requested", LowMemory: "low memory", Shutdown: "shutdown", Failed: "failed"}
+	if r == 0 || int(r) >= len(names) {
+		return fmt.Sprintf("Reason(%d)", uint8(r))
+	}
+	return names[r]
+}
+
+type activator interface {
+	OnActivate(context.Context) error
+}
+
+type deactivator interface {
+	OnDeactivate(context.Context, Reason) error
+}
+
+var onActivate, onDeactivate = "OnActivate", "OnDeactivate"
+
+// opener is the task that brings an activation into service. It has a goroutine
+// of its own, since it serves every waiting caller and must outlast any of them.
+type opener Activation
+
+func (o *opener) Run() {
+	a := (*Activation)(o)
+	var refusal error
+	served := false
+	defer func() { // deferred, because the user's code may call runtime.Goexit
+		if served {
+			return
+		}
+		if refusal == nil {
+			refusal = a.failed(a.Seat.Err())
+		}
+		a.leave(refusal)
+	}()
+	if refusal = a.backOff(); refusal != nil {
+		return
+	}
+	if refusal = a.register(); refusal != nil {
+		return
+	}
+	a.catalog().relieveMemory()
+	r, err := a.Seat.Hook(context.Background(), &onActivate)
+	if err == nil {
+		err = a.run(r, a.activate)
+	}
+	if served = err == nil && a.Seat.Serve(a.ready); !served {
+		refusal = a.failed(cmp.Or(err, a.Seat.Err(), errWithdrawn))
+	}
+}
+
+func (a *Activation) ready() bool {
+	ready := a.stage.CompareAndSwap(activating, active)
+	if ready {
+		a.slot.failure.Store(nil)
+	}
+	return ready
+}
+
+var errWithdrawn = errors.New("the grain called Deactivate while it was activating; to refuse calls, return an error from OnActivate")
+
+// backOff spaces out the attempts to activate a grain that keeps failing.
+func (a *Activation) backOff() error {
+	f := a.slot.failure.Load()
+	if f == nil {
+		return nil
+	}
+	wait := time.Duration(f.retryAt - a.catalog().Scheduler.Now())
+	if wait > longestBackoffWait {
+		return f.err
+	}
+	time.Sleep(wait)
+	return nil
+}
+
+func (a *Activation) register() error {
+	s, c := a.slot, a.catalog()
+	if s.table.Workers > 0 || s.registered.Load() {
+		return nil
+	}
+	host, err := c.Registry.Register(c.life, s.ID(), &s.claim)
+	switch {
+	case err != nil:
+		return a.failed(fmt.Errorf("registering in the directory: %w", err))
+	case host != c.Self:
+		s.failure.Store(nil)
+		return Moved{host}
+	}
+	s.registered.Store(true)
+	return nil
+}
+
+func (a *Activation) activate(ctx context.Context) error {
+	if err := a.Seat.Err(); err != nil {
+		return err
+	}
+	a.Instance = a.slot.table.Construct(a)
+	object := a.Instance.Object()
+	if object == nil {
+		return errors.New("its constructor returned nil")
+	}
+	if !a.stage.CompareAndSwap(constructing, activating) {
+		return errWithdrawn
+	}
+	if err := a.loadStates(ctx); err != nil {
+		return err
+	}
+	if hook, ok := object.(activator); ok {
+		if err := hook.OnActivate(ctx); err != nil {
+			return fmt.Errorf("OnActivate: %w", fault.Returned(err, nil))
+		}
+	}
+	return nil
+}
+
+// failed records a failed activation and returns what its waiting calls are told.
+func (a *Activation) failed(cause error) error {
+	c := a.catalog()
+	if c.life.Err() != nil || errors.Is(a.Seat.Err(), scheduler.ErrLeaseOver) {
+		return scheduler.ErrClosed // the silo's fault, so another may do better
+	}
+	err := fmt.Errorf("the grain failed to activate: %w", cause)
+	a.Seat.Discard(err) // whatever the constructor started must not write
+	if a.slot.failure.Load() == nil {
+		c.Logger.Warn("grain failed to activate", "grain", a.ID(), "error", cause)
+	}
+	a.slot.noteFailure(err)
+	return err
+}
+
+// closer is the task that ends a drained activation.
+type closer Activation
+
+func (cl *closer) Run() {
+	a, c := (*Activation)(cl), (*Activation)(cl).catalog()
+	defer c.ending.Add(-1)
+	defer a.leave(nil)
+	a.stopTimers()
+	hook, ok := a.Instance.Object().(deactivator)
+	if !ok {
+		return
+	}
+	// A discarded activation hears of its end too, so that it can release what
+	// it holds, but only while it has the lease and no successor.
+	reason := a.reason
+	if a.Seat.Err() != nil {
+		reason = Failed
+	}
+	parent := context.Background()
+	if stop := c.stop.Load(); stop != nil {
+		parent = *stop
+	}
+	r, err := a.Seat.Hook(parent, &onDeactivate)
+	if err != nil {
+		return
+	}
+	err = a.run(r, func(ctx context.Context) error { return hook.OnDeactivate(ctx, reason) })
+	if err != nil && reason != Failed {
+		c.Logger.Warn("OnDeactivate failed", "grain", a.ID(), "error", err)
+	}
+}

@@ -1,0 +1,89 @@
+package catalog
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/granary/granary/internal/directory"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/scheduler"
+)
+
+// A Slot is one grain's place on this silo: its waiting calls and its entry in
+// the directory. Successive activations share it while calls keep waiting, and
+// it is removed only after the last has ended, writes included. Since a table
+// has one slot for a key, and only a registered slot runs its grain, no two
+// activations overlap on this silo or across the cluster.
+type Slot struct {
+	Gate       scheduler.Gate
+	table      *Table
+	key        string
+	claim      directory.Claim
+	failure    atomic.Pointer[failure]
+	registered atomic.Bool
+}
+
+// ID returns the grain's identity.
+func (s *Slot) ID() ident.GrainID { return ident.GrainID{Type: s.table.Name, Key: s.key} }
+
+// Moved is the cause given to calls that came to a silo other than the grain's.
+type Moved struct{ To ident.SiloID } //nolint:errname // a redirection, which never reaches a user
+
+func (m Moved) Error() string { return "the grain lives on " + m.To.String() }
+
+// A failure is the last of a run of failed activations.
+type failure struct {
+	err     error
+	backoff time.Duration
+	retryAt scheduler.Instant
+}
+
+const (
+	firstBackoff = 10 * time.Millisecond
+	lastBackoff  = 5 * time.Second
+	// Calls wait out a back-off up to this long. During a longer one they get
+	// the last error at once.
+	longestBackoffWait = 250 * time.Millisecond
+)
+
+func (s *Slot) noteFailure(err error) {
+	backoff := firstBackoff
+	if last := s.failure.Load(); last != nil {
+		backoff = min(2*last.backoff, lastBackoff)
+	}
+	s.failure.Store(&failure{err, backoff, s.table.catalog.Scheduler.Now().Add(backoff)})
+}
+
+// slotHost is the side of a Slot that its gate sees.
+type slotHost Slot
+
+func (h *slotHost) String() string { return (*Slot)(h).ID().String() }
+
+func (h *slotHost) Grow() *scheduler.Seat {
+	c := h.table.catalog
+	stopping := c.stop.Load() != nil
+	if c.life.Err() != nil || stopping && !c.mayRevive((*Slot)(h).ID()) {
+		return nil
+	}
+	a := &Activation{slot: (*Slot)(h), late: stopping}
+	a.Seat.Init(&h.Gate, (*occupant)(a))
+	c.begun.Add(1)
+	c.Scheduler.Pool.Go((*opener)(a))
+	return &a.Seat
+}
+
+func (h *slotHost) Vacated() error {
+	s, c := (*Slot)(h), h.table.catalog
+	aborted := c.life.Err() != nil
+	if f := s.failure.Load(); f != nil && !aborted && c.stop.Load() == nil &&
+		c.Scheduler.Now() < f.retryAt.Add(lastBackoff) {
+		return nil // it stays, to remember its back-off
+	}
+	// After an abort the grain's code may still be running, so its entry stays
+	// until the silo is out of the view.
+	if s.registered.Swap(false) && !aborted {
+		c.Registry.Unregister(s.ID(), &s.claim)
+	}
+	s.table.slots.Delete(s.key)
+	return scheduler.ErrClosed
+}

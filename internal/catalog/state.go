@@ -1,0 +1,115 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/persist"
+)
+
+// A State is one named, stored value of a grain.
+type State struct {
+	Name string
+	// Load receives its record before OnActivate.
+	Load func(persist.Record) error
+}
+
+// Declare adds a state, and panics unless the grain's constructor is running.
+func (a *Activation) Declare(s State) {
+	if a.Instance != nil {
+		panic(fmt.Sprintf("granary: NewState(%q) belongs in the grain's constructor, so that it is loaded before the first call", s.Name))
+	}
+	x := a.needExtras()
+	x.states = append(x.states, s)
+}
+
+func (a *Activation) loadStates(ctx context.Context) error {
+	x := a.extras.Load()
+	if x == nil || len(x.states) == 0 {
+		return nil
+	}
+	states, names := x.states, make([]string, len(x.states))
+	x.states = nil // an idle activation need not pay for them
+	for i, s := range states {
+		if err := checkStateName(s.Name, names[:i]); err != nil {
+			return fmt.Errorf("NewState: %w", err)
+		}
+		names[i] = s.Name
+	}
+	if a.slot.table.Workers > 0 {
+		return errors.New("NewState: a stateless worker has many activations, so it cannot have state")
+	}
+	records, err := a.catalog().Journal.Load(ctx, a.ID(), names...)
+	if err != nil {
+		return err
+	}
+	if err := a.Seat.Pinned(func() {}); err != nil { // the lease may have ended during the load
+		return err
+	}
+	for i, s := range states {
+		if err := s.Load(records[i]); err != nil {
+			return fmt.Errorf("state %s: %w", s.Name, err)
+		}
+	}
+	x.loaded.Store(true)
+	return nil
+}
+
+func checkStateName(name string, earlier []string) error {
+	for _, other := range earlier {
+		if other == name {
+			return fmt.Errorf("two states are named %q", name)
+		}
+	}
+	return ident.CheckName(name)
+}
+
+// UnderTurn runs an operation on the named state, keeping the turn throughout so
+// that no other request sees the value in the middle of a change.
+func (a *Activation) UnderTurn(name string, op func() error) (err error) {
+	refusal := errNotLoaded
+	if a.needExtras().loaded.Load() {
+		refusal = a.Seat.Pinned(func() { err = op() })
+	}
+	if refusal != nil {
+		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), refusal)
+	}
+	return err
+}
+
+var errNotLoaded = errors.New("it is not loaded until the constructor has returned; use OnActivate")
+
+// Commit runs one write of the named state. If that fails, memory and store may
+// differ, so the activation is discarded.
+func (a *Activation) Commit(name string, write func(*persist.Journal, ident.GrainID) error) error {
+	x := a.needExtras()
+	// Either this sees a discard, or whoever discarded sees this write.
+	x.writing.Add(1)
+	defer x.writing.Add(-1)
+	if cause := a.Seat.Err(); cause != nil {
+		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), cause)
+	}
+	err := write(a.catalog().Journal, a.ID())
+	if err != nil {
+		a.catalog().Logger.Warn("write failed, so the activation is discarded", "grain", a.ID(), "state", name, "error", err)
+		a.Discard(err)
+	}
+	return err
+}
+
+// settleWrites returns once no write of this activation can land any more, or
+// the silo's life is over and its fence takes care of that.
+func (a *Activation) settleWrites() {
+	x, c := a.extras.Load(), a.catalog()
+	if x == nil || !x.loaded.Load() {
+		return
+	}
+	for x.writing.Load() > 0 && c.life.Err() == nil { // only when it is abandoned in mid-write
+		time.Sleep(5 * time.Millisecond)
+	}
+	_ = c.Journal.Settled(c.life)
+}

@@ -1,0 +1,123 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/scheduler"
+)
+
+var errNoGrain = errors.New("the reference is zero; get one from the generated Get function")
+
+// Call calls the method on the grain that ref refers to. Results beside an
+// error are zero.
+func (m *Method[G, A, R]) Call(ctx context.Context, ref ident.Ref, args A) (results R, err error) {
+	from, _ := ref.Site.(*Origin)
+	switch {
+	case from == nil || from.router == nil:
+		return results, fault.NotRun("granary: %s: %w", m.fullName, errNoGrain)
+	case m.Timeout > 0 || from.router.Outgoing != nil:
+		return m.callWrapped(ctx, from, ref.Key, args)
+	}
+	return m.call(ctx, from, ref.Key, args)
+}
+
+// callWrapped applies the method's timeout and the outgoing filters. It is apart
+// from Call so that what its closures capture stays off the heap otherwise.
+func (m *Method[G, A, R]) callWrapped(ctx context.Context, from *Origin, key string, args A) (R, error) {
+	if m.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, m.Timeout)
+		defer cancel()
+	}
+	if from.router.Outgoing == nil {
+		return m.call(ctx, from, key, args)
+	}
+	return m.filter(ctx, from.router.Outgoing, key, args, func(ctx context.Context) (R, error) {
+		return m.call(ctx, from, key, args)
+	})
+}
+
+var errSwallowed = errors.New("granary: a filter returned nil for a call that has no results to give")
+
+func (m *Method[G, A, R]) filter(ctx context.Context, f Filter, key string, args A, next func(context.Context) (R, error)) (R, error) {
+	var results, zero R
+	succeeded := false
+	err := f(ctx, ident.GrainID{Type: m.grainType.Name, Key: key}, m.name, args, func(ctx context.Context) (err error) {
+		results, err = next(ctx)
+		succeeded = err == nil
+		return err
+	})
+	if err == nil && !succeeded {
+		err = errSwallowed // zero results would pass for real ones
+	}
+	if err != nil {
+		return zero, err
+	}
+	return results, nil
+}
+
+func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, args A) (results R, err error) {
+	now, life := time.Now(), from.router.life.Load()
+	var seat *scheduler.Seat
+	if from.activation != nil {
+		seat = &from.activation.Seat
+	}
+	var out scheduler.Outgoing
+	if err = m.plan(); err == nil {
+		err = out.Begin(ctx, life.Scheduler, seat, now)
+	}
+	if err != nil {
+		return results, m.notRun(key, err)
+	}
+	if out.Caller != nil {
+		defer func() { // deferred, because the callee may call runtime.Goexit
+			if interrupted := out.Resume(); interrupted != nil {
+				results, err = *new(R), interrupted
+			}
+		}()
+	}
+
+	h, slot, aim, err := life.find(&out, &m.signature, key)
+	if err != nil {
+		return results, m.notRun(key, err)
+	}
+	if slot != nil {
+		var r *scheduler.Request
+		if r, err = m.enter(&out, h, slot, from.router, &args, now); err == nil {
+			if out.OwnDeadline {
+				return m.hop(ctx, r, from, key, args)
+			}
+			var o outcome
+			results = m.execute(r, from.router, args, from, nil, &o)
+			return results, o.err(from)
+		}
+		to, moved := redirection(err)
+		if !moved {
+			return results, m.notRun(key, err)
+		}
+		aim = life.redirect(slot.ID(), life.self, to)
+	}
+	return m.send(&out, life, from, key, &args, now, aim)
+}
+
+func (s *signature) notRun(key string, cause error) error {
+	return fault.NotRun("granary: %s: %w", s.describe(key), cause)
+}
+
+func (s *signature) unknown(key string, cause error) error {
+	return fault.Unknown("granary: %s: %w", s.describe(key), cause)
+}
+
+// redirection reports whether a gate's refusal means that the grain is to be
+// found elsewhere, and where if that is known.
+func redirection(cause error) (to ident.SiloID, moved bool) {
+	if m, ok := cause.(catalog.Moved); ok { //nolint:errorlint // wrapped, it is about some other grain
+		return m.To, true
+	}
+	return to, cause == scheduler.ErrClosed //nolint:errorlint // as above
+}

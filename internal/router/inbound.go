@@ -1,0 +1,209 @@
+package router
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/granary/granary/internal/codec"
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/transport"
+)
+
+// An inbound is an encoded call that has reached a silo. It is admitted by the
+// goroutine that brought it, so calls keep their order, and it is decoded and
+// run on a pooled one, so the user's code never holds up a connection.
+type inbound struct {
+	request scheduler.Request
+	// link is the request's parent, unless its caller is on this silo and waiting.
+	link link
+	// answer takes the reply for such a caller.
+	answer chan []byte
+	life   *Life
+	served served
+	// body is a copy of the call, whose arguments start at args.
+	body     *codec.Buffer
+	args     int
+	deadline scheduler.Instant
+	oneWay   bool
+}
+
+func (l *Life) serveCall(r transport.Request) {
+	in := &inbound{life: l, link: link{conn: r.Conn, id: r.ID, life: l}, oneWay: r.ID == 0}
+	in.accept(nil, r.Body, r.Meta)
+}
+
+// accept brings a call to its grain's gate, or answers it. Parent is the
+// caller's context, or nil if that is out of reach.
+func (in *inbound) accept(parent context.Context, body []byte, metadata map[string]string) { //nolint:revive // the context is data here, and optional
+	l := in.life
+	h, args, err := parseHeader(body)
+	if err != nil {
+		in.refuse(ident.GrainID{}, "", err)
+		return
+	}
+	var known bool
+	if in.served, known = l.served[string(h.method)]; !known {
+		in.refuseUnknown(h)
+		return
+	}
+	if parent == nil {
+		parent, in.link.Context = &in.link, context.Background()
+		if len(metadata) > 0 || len(h.passes) > 0 {
+			in.link.Context = scheduler.WithChain(in.link.Context, scheduler.Chain{Metadata: metadata, Passes: h.passes})
+		}
+	}
+	s, now := in.served.method.describeMethod(), l.Scheduler.Now()
+	in.deadline, in.body, in.args = now.Add(h.timeout), codec.NewBuffer(), args
+	in.body.Bytes = append(in.body.Bytes, body...)
+	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
+	if in.link.conn != nil && !in.oneWay {
+		in.link.conn.Track(in.link.id, in)
+	}
+	if !in.served.asksPredicate(s) {
+		in.submit(unsafe.String(unsafe.SliceData(h.key), len(h.key)), now)
+		return
+	}
+	key := string(h.key)
+	if err := in.served.predicates.add(l, key, len(body), func() { in.submitByPredicate(key) }); err != nil {
+		in.Reject(err)
+	}
+}
+
+// submit keeps no reference to key.
+func (in *inbound) submit(key string, now scheduler.Instant) {
+	slot := in.served.table.Find(key)
+	if slot == nil {
+		if err := in.served.Type.Key.Check(key); err != nil {
+			in.Reject(err)
+			return
+		}
+		slot = in.served.table.Ensure(key)
+	}
+	slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in)
+}
+
+func (in *inbound) submitByPredicate(key string) {
+	args, err := in.served.method.decodeArgs(in.body.Bytes[in.args:], &in.life.router.origin)
+	var mode scheduler.Mode
+	if err == nil {
+		mode, err = in.served.mode(in.served.method.describeMethod(), key, args)
+	}
+	if err != nil {
+		in.Reject(err)
+		return
+	}
+	in.request.SetMode(mode)
+	in.submit(key, in.life.Scheduler.Now())
+}
+
+// Cancel is called when the caller has left.
+func (in *inbound) Cancel() {
+	// A caller that leaves at its deadline is a little ahead of ours, and the
+	// method should see that for what it is.
+	const lead = 50 * time.Millisecond
+	if in.life.Scheduler.Now().Add(lead) < in.deadline {
+		in.request.Cancel()
+	}
+}
+
+// Run implements [scheduler.Task].
+func (in *inbound) Run() {
+	if err := in.request.Start(); err != nil {
+		in.Reject(err)
+		return
+	}
+	in.served.method.serve(in)
+}
+
+func (m *Method[G, A, R]) decodeArgs(b []byte, site ident.Site) (any, error) {
+	var args A
+	err := m.decode(b, &args, site)
+	return args, err
+}
+
+func (m *Method[G, A, R]) decode(b []byte, args *A, site ident.Site) error {
+	if err := m.args.Decode(b, args, site); err != nil {
+		return fmt.Errorf("its arguments cannot be decoded: %w", err)
+	}
+	return nil
+}
+
+// serve runs a call that has the turn.
+func (m *Method[G, A, R]) serve(in *inbound) {
+	via, buf := in.life.router, in.body
+	var args A
+	if err := m.decode(buf.Bytes[in.args:], &args, &via.origin); err != nil {
+		in.request.Exit()
+		in.Reject(err)
+		return
+	}
+	in.body = nil
+	var o outcome
+	defer func() { // deferred, because the method may call runtime.Goexit
+		if o.status != succeeded {
+			buf.Bytes = append(append(buf.Bytes[:0], byte(o.status)), o.failure...)
+		}
+		if in.oneWay && o.status != succeeded {
+			via.logOneWay(&via.failureLogged, "one-way call failed", "call", in.request.Name(), "error", o.err(nil))
+		}
+		in.reply(buf.Bytes)
+		buf.Release()
+	}()
+	buf.Bytes = append(buf.Bytes[:0], byte(succeeded))
+	m.execute(&in.request, via, args, nil, &buf.Bytes, &o)
+}
+
+// Reject implements [scheduler.Task].
+func (in *inbound) Reject(cause error) {
+	body := in.body
+	in.body = nil
+	to, isMoved := redirection(cause)
+	switch {
+	case isMoved && in.oneWay:
+		in.forward(body.Bytes, to)
+		return
+	case isMoved:
+		in.reply(append([]byte{byte(moved)}, to.String()...))
+	default:
+		h, _, _ := parseHeader(body.Bytes)
+		in.refuse(ident.GrainID{Type: in.served.Type.Name, Key: string(h.key)}, in.served.method.describeMethod().name, cause)
+	}
+	body.Release()
+}
+
+func (in *inbound) refuse(grain ident.GrainID, method string, cause error) {
+	if in.oneWay {
+		in.life.router.drop(grain, method, cause)
+		return
+	}
+	err := fault.NotRun("granary: %v.%s: %w", grain, ident.Printable(method), cause)
+	in.reply(fault.Append([]byte{byte(failed)}, err, false))
+}
+
+func (in *inbound) refuseUnknown(h header) {
+	name := string(h.method)
+	dot := strings.LastIndexByte(name, '.')
+	grain, method := ident.GrainID{Type: name[:max(dot, 0)], Key: string(h.key)}, name[dot+1:]
+	if in.life.Catalog.Table(grain.Type) == nil {
+		in.refuse(grain, method, fmt.Errorf("silo %v does not host that grain type", in.life.self))
+		return
+	}
+	in.refuse(grain, method, fmt.Errorf("the grain lives on silo %v, whose build lacks that method", in.life.self))
+}
+
+// reply keeps no reference to body.
+func (in *inbound) reply(body []byte) {
+	switch {
+	case in.oneWay:
+	case in.answer != nil:
+		in.answer <- bytes.Clone(body)
+	default:
+		in.link.conn.Reply(in.link.id, transport.Message{Body: body})
+	}
+}

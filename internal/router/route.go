@@ -1,0 +1,287 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/internal/codec"
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/transport"
+)
+
+// An outbound is an encoded call on its way to a grain.
+type outbound struct {
+	*signature
+	ctx      context.Context
+	key      string
+	body     []byte
+	metadata map[string]string
+	caller   *scheduler.Request
+	depth    int
+	forwards int
+	// now is the last reading of the clock.
+	now, deadline time.Time
+	// mayHaveRun is set once an attempt has ended without a clear answer.
+	mayHaveRun bool
+}
+
+func (c *outbound) id() ident.GrainID { return ident.GrainID{Type: c.grainType.Name, Key: c.key} }
+
+// A reply is the answer to one attempt. Its body is valid until release.
+type reply struct {
+	body   []byte
+	remote *transport.Reply
+}
+
+func (r reply) release() {
+	if r.remote != nil {
+		r.remote.Release()
+	}
+}
+
+// send makes a call by encoding it.
+func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin, key string, args *A, now time.Time, first aim) (results R, err error) {
+	chain := scheduler.ChainOf(out.Context)
+	c := outbound{
+		signature: &m.signature, ctx: out.Context, key: key, metadata: chain.Metadata, caller: out.Caller, depth: out.Depth,
+		now: now, deadline: now.Add(time.Duration(out.Deadline - life.Scheduler.At(now))),
+	}
+	if m.OneWay {
+		// Nobody waits for it, so it starts a chain of its own.
+		chain.Passes, c.caller, c.depth = nil, nil, min(c.depth, 1)
+	}
+	buf := codec.NewBuffer()
+	defer buf.Release()
+	if buf.Bytes, err = m.args.Append(appendHeader(buf.Bytes, m.fullName, key, c.depth, chain.Passes), args); err != nil {
+		return results, m.notRun(key, err)
+	}
+	c.body = buf.Bytes
+	if !m.OneWay { // it does not wait for its grain, and later calls must not overtake it
+		out.Yield()
+	}
+
+	answer, err := from.router.route(&c, life, first)
+	if err != nil || m.OneWay {
+		return results, err
+	}
+	defer answer.release()
+	if status(answer.body[0]) != succeeded {
+		if err = fault.Read(answer.body[1:], from); c.mayHaveRun && errors.Is(err, fault.ErrNotRun) {
+			err = fault.Unknown("an earlier attempt may have run; the last: %w", err)
+		}
+		return results, err
+	}
+	if err = m.results.Decode(answer.body[1:], &results, from); err != nil {
+		return *new(R), m.unknown(key, fmt.Errorf("the method ran, but its results cannot be decoded: %w", err))
+	}
+	return results, nil
+}
+
+// An attempt that finds the cluster in flux is repeated after a pause, which
+// doubles between these. The first few redirections are followed at once.
+const (
+	firstPause, lastPause = 500 * time.Microsecond, 50 * time.Millisecond
+	promptAttempts        = 3
+)
+
+// route delivers a call and returns its final reply, which is not moved. It
+// keeps trying until the call's deadline, since a silo's death or a change of
+// view only delays a call that has not run.
+func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
+	r.routing.Add(1)
+	defer r.routing.Add(-1)
+	if r.stopped.Load() && c.forwards == 0 {
+		return reply{}, c.giveUp(fault.ErrStopped)
+	}
+	for attempt, pause := 1, firstPause; ; attempt++ {
+		answer, next, setback, err := life.attempt(c, a)
+		if err != nil {
+			return reply{}, c.giveUp(err)
+		}
+		if setback == nil {
+			return answer, nil
+		}
+		if attempt >= promptAttempts {
+			sleep(c.ctx, min(pause, time.Until(c.deadline)))
+			pause = min(2*pause, lastPause)
+		}
+		c.now, a = time.Now(), next
+		if err = scheduler.Why(c.ctx); err == nil && !c.now.Before(c.deadline) {
+			err = context.DeadlineExceeded
+		}
+		if life = r.life.Load(); err == nil && r.stopped.Load() && life.over.Load() {
+			err = fault.ErrStopped
+		}
+		if err != nil {
+			return reply{}, c.giveUp(fmt.Errorf("%w; the last attempt: %v", err, setback)) //nolint:errorlint // the setback is only context
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}
+
+func (c *outbound) giveUp(cause error) error {
+	if c.mayHaveRun {
+		return c.unknown(c.key, cause)
+	}
+	return c.notRun(c.key, cause)
+}
+
+var (
+	errRejoining = errors.New("this silo is rejoining the cluster")
+	errMoving    = errors.New("the grain is moving between silos")
+)
+
+// attempt tries to deliver a call once. It returns the final reply, or a setback
+// and where to try next, or an error that ends the call.
+func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err error) {
+	if l.over.Load() {
+		return answer, next, errRejoining, nil
+	}
+	if a.silo.IsZero() || a.lookUp {
+		if a.silo, err = l.locate(c, a); err != nil {
+			if l.over.Load() {
+				return answer, next, errRejoining, nil
+			}
+			return answer, next, nil, err
+		}
+	}
+	if answer, err = l.deliver(c, a.silo); err != nil {
+		lost := errors.Is(err, transport.ErrLost)
+		c.mayHaveRun = c.mayHaveRun || lost
+		if lost && !c.repeatable() || errors.Is(err, fault.ErrOverloaded) || errors.Is(err, transport.ErrTooLarge) {
+			return answer, next, nil, err
+		}
+		return answer, l.redirect(c.id(), a.silo, ident.SiloID{}), err, nil
+	}
+	if c.OneWay {
+		return answer, next, nil, nil
+	}
+	switch status(answer.body[0]) {
+	case moved:
+		to, _ := ident.ParseSiloID(string(answer.body[1:])) // if malformed, as good as unknown
+		answer.release()
+		return reply{}, l.redirect(c.id(), a.silo, to), errMoving, nil
+	case interrupted:
+		if c.mayHaveRun = true; c.repeatable() {
+			setback = fault.Read(answer.body[1:], nil)
+			answer.release()
+			return reply{}, l.redirect(c.id(), a.silo, ident.SiloID{}), setback, nil
+		}
+	default:
+	}
+	return answer, next, nil, nil
+}
+
+// locate completes an aim, asking the store and the directory as needed.
+func (l *Life) locate(c *outbound, a aim) (ident.SiloID, error) {
+	if a.silo.IsZero() {
+		a = l.aim(c.ctx, c.signature, c.key, c.depth, false)
+	}
+	if !a.silo.IsZero() && !a.lookUp {
+		return a.silo, nil
+	}
+	ctx, cancel := context.WithDeadline(c.ctx, c.deadline)
+	defer cancel()
+	if a.silo.IsZero() {
+		view, err := l.Members.Refresh(ctx)
+		if err != nil {
+			return a.silo, fmt.Errorf("looking for a silo that hosts the grain: %w", err)
+		}
+		if a = l.aim(c.ctx, c.signature, c.key, c.depth, true); a.silo.IsZero() {
+			return a.silo, whyNoCandidate(view, c.signature)
+		}
+		if !a.lookUp {
+			return a.silo, nil
+		}
+	}
+	host, err := l.Directory.Lookup(ctx, c.id())
+	if err != nil {
+		return host, fmt.Errorf("looking the grain up in the directory: %w", err)
+	}
+	if host.IsZero() {
+		host = a.silo
+	}
+	l.cache.Put(c.id(), host)
+	return host, nil
+}
+
+var errEmptyReply = fmt.Errorf("%w: the reply is empty", transport.ErrLost)
+
+// deliver sends the call to one silo. Its errors are the transport's.
+func (l *Life) deliver(c *outbound, to ident.SiloID) (reply, error) {
+	timeout := c.deadline.Sub(c.now)
+	if c.OneWay && c.forwards == 0 {
+		timeout = c.oneWayTimeout()
+	}
+	stamp(c.body, timeout, c.forwards)
+	if to == l.self {
+		return l.loopBack(c)
+	}
+	conn, err := l.Transport().Conn(c.ctx, to)
+	if err != nil {
+		if c.ctx.Err() == nil {
+			l.Members.Suspect(to)
+		}
+		return reply{}, err
+	}
+	message := transport.Message{Meta: c.metadata, Body: c.body}
+	if c.OneWay {
+		return reply{}, conn.Send(c.ctx, callService, message)
+	}
+	answer, err := conn.Call(c.ctx, callService, message, c.deadline, c.caller)
+	if err != nil {
+		return reply{}, err
+	}
+	if len(answer.Body) == 0 {
+		answer.Release()
+		return reply{}, errEmptyReply
+	}
+	return reply{answer.Body, answer}, nil
+}
+
+// oneWayTimeout owes nothing to the caller's context, which usually ends long
+// before the call has run.
+func (s *signature) oneWayTimeout() time.Duration {
+	if s.Timeout > 0 {
+		return s.Timeout
+	}
+	return scheduler.DefaultTimeout
+}
+
+// loopBack delivers an encoded call to this silo.
+func (l *Life) loopBack(c *outbound) (reply, error) {
+	in := &inbound{life: l, oneWay: c.OneWay}
+	if c.OneWay {
+		in.accept(nil, c.body, c.metadata)
+		return reply{}, nil
+	}
+	in.answer = make(chan []byte, 1)
+	in.accept(c.ctx, c.body, nil)
+	timer := time.NewTimer(time.Until(c.deadline) + expiryGrace)
+	defer timer.Stop()
+	cause := context.DeadlineExceeded
+	select {
+	case body := <-in.answer:
+		return reply{body: body}, nil
+	case <-c.ctx.Done():
+		cause = scheduler.Why(c.ctx)
+	case <-timer.C:
+	}
+	in.Cancel()
+	return reply{}, fmt.Errorf("%w: %w", transport.ErrLost, cause)
+}
+
+// expiryGrace lets a call that timed out in line be told that it did not run.
+const expiryGrace = 2 * scheduler.SweepEvery

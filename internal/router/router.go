@@ -1,0 +1,109 @@
+// Package router takes a call to its grain: it finds or places the grain, runs
+// the call here or sends it, follows redirections, and repeats what is safe to.
+//
+// There are two ways. A call to a grain of this silo is a function call with
+// copied arguments (local.go). Any other is encoded (route.go), and served by
+// whichever silo it reaches (inbound.go), which may be this one.
+package router
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/gopool"
+	"github.com/granary/granary/internal/ident"
+)
+
+// A Filter runs around a call. Args is the struct of the call's arguments.
+type Filter func(ctx context.Context, grain ident.GrainID, method string, args any, next func(context.Context) error) error
+
+// Config holds what stays the same when a silo rejoins its cluster.
+type Config struct {
+	Hostings           []*Hosting
+	Incoming, Outgoing Filter
+	// AlwaysEncode sends even local calls through the codec.
+	AlwaysEncode bool
+	Pool         *gopool.Pool
+	Logger       *slog.Logger
+}
+
+// A Router makes the calls of one silo, through all its lives.
+type Router struct {
+	Config
+	// origin is the silo's own, which arguments are bound to.
+	origin  Origin
+	life    atomic.Pointer[Life]
+	stopped atomic.Bool
+
+	_ [64]byte // keeps what encoded calls write off the line that every call reads
+
+	// routing counts the encoded calls that are on their way.
+	routing atomic.Int64
+	dropped atomic.Int64
+	// When a one-way call was last logged as dropped and as failed, in Unix seconds.
+	dropLogged, failureLogged atomic.Int64
+}
+
+// New returns a Router, which is ready once it has a [Life].
+func New(config Config) *Router {
+	r := &Router{Config: config}
+	r.origin.router = r
+	return r
+}
+
+// Dropped counts the one-way calls that this silo accepted and could not run.
+func (r *Router) Dropped() int64 { return r.dropped.Load() }
+
+func (r *Router) drop(grain ident.GrainID, method string, cause error) {
+	r.logOneWay(&r.dropLogged, "one-way call dropped", "grain", grain, "method", method, "error", cause, "total", r.dropped.Add(1))
+}
+
+// logOneWay reports what no caller will hear of, at most once a second.
+func (r *Router) logOneWay(last *atomic.Int64, message string, args ...any) {
+	if now := time.Now().Unix(); last.Swap(now) != now {
+		r.Logger.Warn(message, args...)
+	}
+}
+
+// Stop refuses new calls, and waits until ctx ends for those on their way.
+func (r *Router) Stop(ctx context.Context) {
+	r.stopped.Store(true)
+	for r.routing.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// An Origin is where a reference makes its calls from.
+type Origin struct {
+	router *Router
+	// activation is nil unless the reference belongs to a grain.
+	activation *catalog.Activation
+}
+
+// Silo implements [ident.Site].
+func (o *Origin) Silo() ident.SiloID {
+	if o.activation != nil {
+		return o.activation.Silo()
+	}
+	return o.router.life.Load().self
+}
+
+// Activation returns the grain that the origin belongs to, or nil.
+func (o *Origin) Activation() *catalog.Activation { return o.activation }
+
+// A Caller is something that calls can be made from.
+type Caller interface{ origin() *Origin }
+
+// Anchor makes a Caller of the struct that embeds it, and adds no exported name.
+type Anchor struct{ bound Origin }
+
+func (a *Anchor) origin() *Origin { return &a.bound }
+
+// OriginOf returns where c makes its calls from.
+func OriginOf(c Caller) *Origin { return c.origin() }
+
+// Bind makes c call through r, on behalf of activation unless that is nil.
+func Bind(c Caller, r *Router, activation *catalog.Activation) { *c.origin() = Origin{r, activation} }

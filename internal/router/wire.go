@@ -1,0 +1,67 @@
+package router
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+// A header precedes the arguments in the body of a call. All numbers are
+// little-endian:
+//
+//	timeout   8 bytes, in nanoseconds: silos never compare clocks
+//	forwards  1 byte
+//	depth     2 bytes
+//	lengths   2 bytes each, of the three that follow
+//	passes    8 bytes each
+//	method    Type.Method
+//	key
+type header struct {
+	timeout  time.Duration
+	forwards int
+	depth    int
+	passes   []uint64
+	// method and key point into the body.
+	method, key []byte
+}
+
+const fixedHeaderBytes = 17
+
+var le = binary.LittleEndian
+
+func appendHeader(b []byte, method, key string, depth int, passes []uint64) []byte {
+	b = append(b, make([]byte, 9)...) // for stamp
+	for _, n := range [...]int{depth, len(passes), len(method), len(key)} {
+		b = le.AppendUint16(b, uint16(n))
+	}
+	for _, pass := range passes {
+		b = le.AppendUint64(b, pass)
+	}
+	return append(append(b, method...), key...)
+}
+
+// stamp writes the part of a header that changes from one attempt to the next.
+func stamp(body []byte, timeout time.Duration, forwards int) {
+	le.PutUint64(body, uint64(timeout))
+	body[8] = byte(forwards)
+}
+
+var errShortHeader = errors.New("the call's header is cut short")
+
+// parseHeader returns the header and where the arguments start.
+func parseHeader(body []byte) (h header, args int, err error) {
+	if len(body) < fixedHeaderBytes {
+		return h, 0, errShortHeader
+	}
+	h.timeout, h.forwards, h.depth = time.Duration(le.Uint64(body)), int(body[8]), int(le.Uint16(body[9:]))
+	method := fixedHeaderBytes + 8*int(le.Uint16(body[11:]))
+	key := method + int(le.Uint16(body[13:]))
+	if args = key + int(le.Uint16(body[15:])); args > len(body) {
+		return h, 0, errShortHeader
+	}
+	for at := fixedHeaderBytes; at < method; at += 8 {
+		h.passes = append(h.passes, le.Uint64(body[at:]))
+	}
+	h.method, h.key = body[method:key], body[key:args]
+	return h, args, nil
+}

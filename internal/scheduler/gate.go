@@ -1,0 +1,352 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/petermattis/goid"
+
+	"github.com/granary/granary/internal/fault"
+)
+
+// A Host supplies a gate's seats. Its methods are called under the gate's lock
+// and must not block.
+type Host interface {
+	// String names the grain.
+	String() string
+	// Grow returns a new seat, which it has started to bring into service, or
+	// nil if there is to be no new seat now.
+	Grow() *Seat
+	// Vacated is called when the gate has no seat and gets none. It returns the
+	// error with which the gate closes, or nil to keep it open.
+	Vacated() error
+}
+
+// A Gate admits the calls of one grain to its seats: one for an ordinary grain,
+// several for a pool of workers. It outlives them, so the calls that wait while
+// an activation ends go to its successor, in order.
+//
+// One lock guards the gate, its seats and their open requests. Nothing waits
+// while holding it.
+type Gate struct {
+	mu        sync.Mutex
+	scheduler *Scheduler
+	host      Host
+	// seats is a list, oldest first. Calls take the first that is free, so the
+	// last ones fall idle.
+	seats *Seat
+	queue *queue
+	// issued is the number of the last ticket.
+	issued   uint64
+	maxSeats int32
+	closed   bool
+}
+
+// A queue exists from when a call first has to wait until a sweep finds none.
+type queue struct {
+	lines
+	calls, bytes int
+	// id is random. It names the gate to other silos, and ranks it.
+	id uint64
+}
+
+// ErrClosed is the cause given to calls that come to a gate after it closed.
+var ErrClosed = errors.New("the activation has ended")
+
+// Init prepares a gate, which gets its first seat with its first call.
+func (g *Gate) Init(s *Scheduler, host Host, maxSeats int) {
+	g.scheduler, g.host, g.maxSeats = s, host, int32(maxSeats)
+}
+
+// Enter waits until r is open and the calling goroutine has the turn; the
+// caller then runs the method and calls [Request.Exit]. An error is the reason
+// why r did not run. Bytes is the size of its arguments.
+func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
+	s, goroutine := g.scheduler, goid.Get()
+	at := s.At(now)
+	g.mu.Lock()
+	if seat := g.freeSeat(r.mode); seat != nil {
+		seat.admit(r, goroutine, at)
+		g.mu.Unlock()
+		if s.Lease.Holds(now) {
+			return nil
+		}
+		return r.check()
+	}
+	t := s.tickets.Get().(*ticket)
+	*t = ticket{request: r, since: at, bytes: bytes, goroutine: goroutine, wake: t.wake}
+	g.join(t)
+	g.mu.Unlock()
+
+	if done := r.parent.Done(); done == nil {
+		<-t.wake
+	} else {
+		select {
+		case <-t.wake:
+		case <-done:
+			g.withdraw(t, Why(r.parent))
+			<-t.wake
+		}
+	}
+	err := t.err
+	t.request = nil
+	s.tickets.Put(t)
+	if err != nil {
+		return err
+	}
+	return r.check()
+}
+
+// Submit admits r in its turn, without waiting for that.
+func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) {
+	g.mu.Lock()
+	if seat := g.freeSeat(r.mode); seat != nil {
+		seat.admit(r, handedOver, now)
+		g.mu.Unlock()
+		g.scheduler.Pool.Go(task)
+		return
+	}
+	g.join(&ticket{request: r, since: now, bytes: bytes, task: task})
+	g.mu.Unlock()
+}
+
+// freeSeat returns a seat that a new call can take without passing anyone.
+func (g *Gate) freeSeat(mode Mode) *Seat {
+	if g.queue != nil && g.queue.calls > 0 {
+		return nil
+	}
+	for s := g.seats; s != nil; s = s.next {
+		if s.holder == nobody && s.phase == serving && s.admits(mode) &&
+			(s.backlog == nil || s.backlog.ticks.empty()) {
+			return s
+		}
+	}
+	return nil
+}
+
+// join puts a call's ticket in line, or rejects it.
+func (g *Gate) join(t *ticket) {
+	var ancestors []*Request
+	if t.request.depth > 0 {
+		// Contexts are the user's code, so they are not read under the lock.
+		g.mu.Unlock()
+		t.passes, ancestors = ChainOf(t.request.parent).Passes, t.request.ancestors()
+		g.mu.Lock()
+	}
+	if g.closed {
+		g.reject(t, ErrClosed)
+		return
+	}
+	if err := g.count(t); err != nil {
+		g.reject(t, err)
+		return
+	}
+	line := g.queue.of(t.request.mode)
+	for s := g.seats; s != nil; s = s.next {
+		if s.honours(t.passes) {
+			line = &s.backlog.inside
+		}
+	}
+	g.push(line, t)
+	g.pumpAll()
+	if t.line == g.queue.of(t.request.mode) {
+		g.failIfOwnAncestorBlocks(t, ancestors)
+	}
+}
+
+func (g *Gate) push(l *line, t *ticket) {
+	g.issued++
+	t.number = g.issued
+	l.push(t)
+}
+
+// count charges a waiting call to the limits of its grain and its silo.
+func (g *Gate) count(t *ticket) error {
+	s := g.scheduler
+	if g.queue == nil {
+		g.queue = &queue{id: newRank(g.maxSeats > 1)}
+		s.mu.Lock()
+		s.crowded[g] = struct{}{}
+		s.mu.Unlock()
+	}
+	q, limits := g.queue, &s.Limits
+	q.calls++
+	q.bytes += t.bytes
+	calls, bytes := s.waitingCalls.Add(1), s.waitingBytes.Add(int64(t.bytes))
+	t.counted = true
+	switch {
+	case q.calls > limits.GrainCalls:
+		return overloaded("calls are waiting for the grain", limits.GrainCalls, "GrainCalls")
+	case q.calls > 1 && q.bytes > limits.GrainBytes:
+		return overloaded("bytes are waiting for the grain", limits.GrainBytes, "GrainBytes")
+	case calls > int64(limits.SiloCalls):
+		return overloaded("calls are waiting on its silo", limits.SiloCalls, "SiloCalls")
+	case calls > 1 && bytes > int64(limits.SiloBytes):
+		return overloaded("bytes are waiting on its silo", limits.SiloBytes, "SiloBytes")
+	}
+	return nil
+}
+
+func overloaded(what string, limit int, setting string) error {
+	return fmt.Errorf("%w: too many %s; the limit is %d (Limits.%s)", fault.ErrOverloaded, what, limit, setting)
+}
+
+// take removes t from its line and from the counts.
+func (g *Gate) take(t *ticket) {
+	if t.line != nil {
+		t.line.remove(t)
+	}
+	if t.counted {
+		t.counted = false
+		g.queue.calls--
+		g.queue.bytes -= t.bytes
+		g.scheduler.waitingCalls.Add(-1)
+		g.scheduler.waitingBytes.Add(-int64(t.bytes))
+	}
+}
+
+func (g *Gate) reject(t *ticket, cause error) {
+	g.take(t)
+	if t.task != nil {
+		t.task.Reject(cause)
+		return
+	}
+	t.err = cause
+	t.wake <- struct{}{}
+}
+
+// withdraw rejects t unless it has been served meanwhile.
+func (g *Gate) withdraw(t *ticket, cause error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t.line != nil {
+		g.reject(t, cause)
+		g.pumpAll() // a writer that leaves lets the readers behind it in
+	}
+}
+
+// waiting returns the lines that may hold calls.
+func (g *Gate) waiting() []*line {
+	if g.queue == nil {
+		return nil
+	}
+	all := []*line{&g.queue.ordered, &g.queue.interleaved}
+	for s := g.seats; s != nil; s = s.next {
+		if s.backlog != nil {
+			all = append(all, &s.backlog.inside)
+		}
+	}
+	return all
+}
+
+func (g *Gate) rejectWaiting(cause error) {
+	if g.queue != nil {
+		for t := range tickets(&g.queue.ordered, &g.queue.interleaved) {
+			g.reject(t, cause)
+		}
+	}
+}
+
+// pumpAll hands out every free turn, and then adds seats if calls still wait.
+func (g *Gate) pumpAll() {
+	seats, starting := int32(0), 0
+	last := &g.seats
+	for s := g.seats; s != nil; s = s.next {
+		s.pump()
+		seats++
+		if s.phase == opening {
+			starting++
+		}
+		last = &s.next
+	}
+	if g.closed {
+		return
+	}
+	for ; seats < g.maxSeats && g.queue != nil && g.queue.calls > starting && !g.queue.empty(); seats++ {
+		s := g.host.Grow()
+		if s == nil {
+			break
+		}
+		*last, last = s, &s.next
+		starting++
+	}
+	if g.seats == nil {
+		if cause := g.host.Vacated(); cause != nil {
+			g.closed = true
+			g.rejectWaiting(cause)
+		}
+	}
+}
+
+// expire rejects the waiting calls that nobody wants any more.
+func (g *Gate) expire(now Instant) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for t := range tickets(g.waiting()...) {
+		switch {
+		case !t.counted:
+		case now >= t.request.deadline:
+			g.reject(t, g.timedOut())
+		case t.request.watch.Load() == ended:
+			g.reject(t, context.Canceled)
+		}
+	}
+	g.pumpAll()
+	if g.queue != nil && g.queue.calls == 0 {
+		g.queue = nil
+		g.scheduler.mu.Lock()
+		delete(g.scheduler.crowded, g)
+		g.scheduler.mu.Unlock()
+	}
+}
+
+func (g *Gate) timedOut() error {
+	if g.seats != nil && g.seats.open != nil {
+		return fmt.Errorf("%w while waiting behind %s", context.DeadlineExceeded, *g.seats.open.method)
+	}
+	return fmt.Errorf("%w while waiting for the grain to activate", context.DeadlineExceeded)
+}
+
+// Review makes a gate that has no seat ask its host again whether to close.
+func (g *Gate) Review() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.seats == nil {
+		g.pumpAll()
+	}
+}
+
+// Waiting returns the number of calls in line.
+func (g *Gate) Waiting() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.queue == nil {
+		return 0
+	}
+	return g.queue.calls
+}
+
+// RejectOutsiders rejects the waiting calls that no grain is waiting for.
+func (g *Gate) RejectOutsiders(cause error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for t := range tickets(g.waiting()...) {
+		if t.counted && t.request.depth == 0 {
+			g.reject(t, cause)
+		}
+	}
+	g.pumpAll()
+}
+
+// AppendSeats appends the gate's present seats to seats.
+func (g *Gate) AppendSeats(seats []*Seat) []*Seat {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for s := g.seats; s != nil; s = s.next {
+		seats = append(seats, s)
+	}
+	return seats
+}

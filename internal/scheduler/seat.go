@@ -1,0 +1,233 @@
+package scheduler
+
+import (
+	"errors"
+	"sync/atomic"
+)
+
+// An Occupant is the activation in a seat.
+type Occupant interface {
+	// Drained says that the seat admits nothing more and nothing is open. The
+	// occupant then runs its last hook and calls [Seat.Leave]. It is called
+	// under the gate's lock, and must not block.
+	Drained()
+	// Crash discards the activation because r's code panicked with the
+	// recovered value, or called runtime.Goexit if that is nil.
+	Crash(r *Request, recovered any)
+}
+
+// A Seat is the scheduling state of one activation.
+type Seat struct {
+	gate     *Gate
+	occupant Occupant
+	next     *Seat
+	// discarded holds the reason why the activation's memory must not be used.
+	discarded atomic.Pointer[error]
+
+	// holder is the goroutine that has the turn, and running is its request.
+	holder  int64
+	running *Request
+	// open is a list of the admitted requests, newest first.
+	open     *Request
+	backlog  *backlog
+	lastUsed Instant
+
+	opened    int32
+	blockers  int32 // open requests that are not interleaved
+	elders    int32
+	exclusive bool // one of the blockers is exclusive
+	pinned    bool // the holder keeps the turn even where it waits
+	phase     phase
+}
+
+// Holders that are not goroutines.
+const (
+	nobody = 0
+	// handedOver reserves the turn for a goroutine that has yet to start.
+	handedOver = -1
+)
+
+type phase uint8
+
+const (
+	opening phase = iota // only the first hook runs
+	serving
+	draining // open requests finish, with the interleaved ones that they may need
+	closing  // only the last hook runs
+	left     // no longer one of the gate's seats
+)
+
+// A backlog holds what waits for one seat in particular.
+type backlog struct {
+	// inside is for open requests that want the turn back, and calls that hold
+	// a pass. Neither admission rules nor the phase hold them up.
+	inside line
+	ticks  lines
+	passes map[*Request]uint64
+}
+
+func (s *Seat) needBacklog() *backlog {
+	if s.backlog == nil {
+		s.backlog = new(backlog)
+	}
+	return s.backlog
+}
+
+// Init prepares a seat for [Host.Grow] to return.
+func (s *Seat) Init(g *Gate, occupant Occupant) { s.gate, s.occupant = g, occupant }
+
+// Occupant returns the activation in the seat.
+func (s *Seat) Occupant() Occupant { return s.occupant }
+
+// Err returns the reason why the seat was discarded, or nil.
+func (s *Seat) Err() error {
+	if cause := s.discarded.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// admits applies the admission rules.
+func (s *Seat) admits(mode Mode) bool {
+	// Each open request has a goroutine, so they are bounded like waiting ones.
+	if s.opened > 0 && int(s.opened) >= s.gate.scheduler.Limits.GrainCalls {
+		return false
+	}
+	return s.blockers == 0 || mode == Interleaved || mode == Shared && !s.exclusive
+}
+
+// admit opens r and gives it the turn.
+func (s *Seat) admit(r *Request, goroutine int64, now Instant) {
+	r.seat, r.goroutine = s, goroutine
+	if s.open != nil {
+		r.next, s.open.prev = s.open, r
+	}
+	s.open, s.running, s.holder = r, r, goroutine
+	s.opened++
+	if r.mode != Interleaved {
+		s.blockers++
+		s.exclusive = s.exclusive || r.mode == Exclusive
+	}
+	if r.kind != tick {
+		s.lastUsed = max(s.lastUsed, now)
+	}
+}
+
+func (s *Seat) isOpen(r *Request) bool { return r.prev != nil || s.open == r }
+
+// Exit ends a request that has the turn.
+func (r *Request) Exit() {
+	r.Cancel()
+	s := r.seat
+	g := s.gate
+	g.mu.Lock()
+	if r.prev == nil {
+		s.open = r.next
+	} else {
+		r.prev.next = r.next
+	}
+	if r.next != nil {
+		r.next.prev = r.prev
+	}
+	r.prev, r.next = nil, nil
+	s.opened--
+	if r.mode != Interleaved {
+		s.blockers--
+		s.exclusive = s.exclusive && s.blockers > 0 && s.anyOpen(func(r *Request) bool { return r.mode == Exclusive })
+	}
+	if r.elder {
+		s.elders--
+	}
+	if r.kind != tick {
+		s.lastUsed = max(s.lastUsed, Instant(g.scheduler.coarse.Load()))
+	}
+	if s.backlog != nil {
+		delete(s.backlog.passes, r)
+	}
+	s.release()
+	g.mu.Unlock()
+}
+
+func (s *Seat) anyOpen(match func(*Request) bool) bool {
+	for r := s.open; r != nil; r = r.next {
+		if match(r) {
+			return true
+		}
+	}
+	return false
+}
+
+// release passes the turn on.
+func (s *Seat) release() {
+	s.holder, s.running, s.pinned = nobody, nil, false
+	if s.gate.queue != nil || s.backlog != nil || s.phase == draining {
+		s.pump()
+	}
+}
+
+var errPassExpired = errors.New("the request that allowed re-entry has ended")
+
+// pump gives a free turn to the earliest ticket that may have it.
+func (s *Seat) pump() {
+	g := s.gate
+	for s.holder == nobody {
+		t := s.nextTicket()
+		switch {
+		case t == nil:
+			if s.phase == draining && s.open == nil {
+				s.phase = closing
+				s.occupant.Drained()
+			}
+			return
+		case t.resumes:
+			s.holder, s.running = t.goroutine, t.request
+		case t.counted && t.passes != nil && s.backlog != nil && t.line == &s.backlog.inside && !s.honours(t.passes):
+			g.reject(t, errPassExpired)
+			continue
+		default:
+			s.admit(t.request, t.goroutine, t.since)
+		}
+		g.take(t)
+		if t.task == nil {
+			t.wake <- struct{}{}
+			return
+		}
+		s.holder = handedOver
+		g.scheduler.Pool.Go(t.task)
+	}
+}
+
+func (s *Seat) nextTicket() *ticket {
+	var inside, tick, interleavedTick, call, interleavedCall *ticket
+	if b := s.backlog; b != nil {
+		inside, tick, interleavedTick = b.inside.head, b.ticks.ordered.head, b.ticks.interleaved.head
+	}
+	if q := s.gate.queue; q != nil {
+		call, interleavedCall = q.ordered.head, q.interleaved.head
+	}
+	next := inside
+	switch {
+	case s.Err() != nil:
+	case s.phase == serving:
+		// Only the first in order is considered, so a waiting writer holds back
+		// later readers.
+		if first := earlier(tick, call); first != nil && s.admits(first.request.mode) {
+			next = earlier(next, first)
+		}
+		if s.admits(Interleaved) {
+			next = earlier(next, earlier(interleavedTick, interleavedCall))
+		}
+	case s.phase == draining && s.admits(Interleaved):
+		// An open request may be waiting for one of these. Latecomers do not
+		// earn the same favour for calls, or a busy grain would never drain.
+		if s.elders > 0 {
+			next = earlier(next, interleavedCall)
+		}
+		if interleavedTick != nil && s.anyOpen(isCall) {
+			next = earlier(next, interleavedTick)
+		}
+	}
+	return next
+}
+
+func isCall(r *Request) bool { return r.kind == call }

@@ -1,0 +1,35 @@
+package scheduler
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+)
+
+// Stacks is a dump of every goroutine. Taking one stops the world, so it is
+// taken only for a request that already looks stuck.
+type Stacks string
+
+// TakeStacks dumps the goroutines, as far as they fit a bounded buffer.
+func TakeStacks() Stacks {
+	const perGoroutine, least, most = 4 << 10, 1 << 20, 64 << 20
+	buf := make([]byte, min(least+perGoroutine*runtime.NumGoroutine(), most))
+	return "\n\n" + Stacks(buf[:runtime.Stack(buf, true)])
+}
+
+// Of returns one goroutine's stack, or "" if it is not in the dump.
+func (s Stacks) Of(goroutine int64) string {
+	at := strings.Index(string(s), fmt.Sprintf("\n\ngoroutine %d ", goroutine))
+	if at < 0 {
+		return ""
+	}
+	stack, _, _ := strings.Cut(string(s[at+2:]), "\n\n")
+	return strings.Clone(stack)
+}
+
+// awaitsGoroutines reports whether a goroutine is parked in a WaitGroup, as it
+// is in errgroup's Wait. One that is merely slow will give up its turn in time.
+func awaitsGoroutines(goroutine int64) bool {
+	status, _, _ := strings.Cut(TakeStacks().Of(goroutine), "\n")
+	return strings.Contains(status, "[sync.WaitGroup.Wait")
+}

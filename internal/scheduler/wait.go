@@ -1,0 +1,147 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/gopool"
+)
+
+// Await runs fn on the calling goroutine without the turn, if it has one.
+func Await(ctx context.Context, fn func(context.Context) error) (err error) {
+	named := requestOf(ctx)
+	if named == nil {
+		return fn(ctx)
+	}
+	if cause := named.seat.Err(); cause != nil {
+		return fault.NotRun("granary: the activation was discarded: %w", cause)
+	}
+	if r := named.seat.yield(); r != nil {
+		// Deferred, so that after a panic the method's own deferred calls still
+		// run under the turn.
+		defer func() {
+			if cause := r.resume(); cause != nil {
+				err = interrupted(cause)
+			}
+		}()
+	}
+	return fn(ctx)
+}
+
+// Sleep waits without the turn until d has passed or ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
+	return Await(ctx, func(ctx context.Context) error {
+		if d <= 0 {
+			return Why(ctx)
+		}
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+			return nil
+		case <-ctx.Done():
+			return Why(ctx)
+		}
+	})
+}
+
+// All runs fns concurrently and waits for every one. If the calling goroutine
+// has a turn, each of them runs under that turn, and they start in order.
+func All(ctx context.Context, fns []func(context.Context) error) error {
+	errs := make([]error, len(fns))
+	named := requestOf(ctx)
+	var r *Request
+	if named != nil && len(fns) > 0 {
+		r = named.seat.yield()
+	}
+	switch {
+	case r != nil:
+		f := &fanOut{ctx: ctx, request: r, fns: fns, errs: errs}
+		f.done.Add(len(fns))
+		f.launch(0)
+		f.done.Wait()
+		if cause := r.resume(); cause != nil {
+			return interrupted(cause)
+		}
+	case named != nil && named.seat.hasTurn():
+		// The turn is pinned to this goroutine, so they cannot overlap.
+		for i, fn := range fns {
+			errs[i] = fn(ctx)
+		}
+	default:
+		allWithoutTurn(ctx, fns, errs)
+	}
+	return join(errs)
+}
+
+// A fanOut starts each function only when the one before it has the turn, which
+// keeps their order and spares a crowd of goroutines that could only wait.
+type fanOut struct {
+	ctx     context.Context
+	request *Request
+	fns     []func(context.Context) error
+	errs    []error
+	done    sync.WaitGroup
+}
+
+func (f *fanOut) launch(i int) {
+	if i < len(f.fns) {
+		f.request.seat.gate.scheduler.Pool.Go(gopool.Func(func() { f.run(i) }))
+	}
+}
+
+func (f *fanOut) run(i int) {
+	r, returned := f.request, false
+	defer f.done.Done()
+	defer func() {
+		if !returned {
+			r.seat.occupant.Crash(r, recover())
+		}
+		r.seat.gate.mu.Lock()
+		r.seat.release()
+		r.seat.gate.mu.Unlock()
+	}()
+	err := r.resume()
+	f.launch(i + 1)
+	if err == nil {
+		f.errs[i] = f.fns[i](f.ctx)
+	}
+	returned = true
+}
+
+// allWithoutTurn passes a panic on to its caller, as a plain call would.
+func allWithoutTurn(ctx context.Context, fns []func(context.Context) error, errs []error) {
+	panics := make(chan any, len(fns))
+	var done sync.WaitGroup
+	for i, fn := range fns {
+		done.Go(func() {
+			defer func() {
+				if p := recover(); p != nil {
+					panics <- p
+				}
+			}()
+			errs[i] = errGoexit
+			errs[i] = fn(ctx)
+		})
+	}
+	done.Wait()
+	if len(panics) > 0 {
+		panic(<-panics)
+	}
+}
+
+var errGoexit = errors.New("granary: a function given to All called runtime.Goexit")
+
+// join is errors.Join, but claims that nothing ran only if that holds for all.
+func join(errs []error) error {
+	err := errors.Join(errs...)
+	for _, e := range errs {
+		if err != nil && !errors.Is(e, fault.ErrNotRun) {
+			return fault.Ran(err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,193 @@
+package silo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/directory"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/router"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/transport"
+)
+
+// Services beside the router's. Silos of different builds share these numbers.
+const (
+	membershipService transport.Service = router.FirstFreeService + iota
+	directoryService
+)
+
+// A life is a silo between joining its cluster and leaving it. An eviction ends
+// one, and nothing that it held is used by the next.
+type life struct {
+	silo *Silo
+	id   ident.SiloID
+	// bound is the address that it listens on.
+	bound string
+	log   *slog.Logger
+
+	journal   *persist.Journal
+	members   *membership.Node
+	scheduler *scheduler.Scheduler
+	catalog   *catalog.Catalog
+	directory *directory.Directory
+	routes    *router.Life
+	transport func() *transport.Node
+
+	// view belongs to onView.
+	view  *membership.View
+	over  chan struct{}
+	tasks sync.WaitGroup
+	ended sync.Once
+}
+
+// join begins a new life.
+func (s *Silo) join(ctx context.Context, listen string) error {
+	listener, err := s.env.Network.Listen(listen)
+	if err != nil {
+		return fmt.Errorf("Config.Listen: %w", err)
+	}
+	l := &life{silo: s, bound: listener.Addr().String(), view: new(membership.View), over: make(chan struct{})}
+	l.id = ident.NewSiloID(advertised(l.bound, s.config.Advertise), rand.Uint64()>>16)
+	l.log = s.config.Logger.With("silo", l.id)
+	// The fence comes before the view: an eviction must find it there to delete.
+	l.journal, err = persist.Open(ctx, persist.Config{Table: s.config.Store.Data(), Cluster: s.config.Cluster, Silo: l.id, Logger: l.log})
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	l.wire(listener)
+	if err = l.checkAdvertised(ctx); err == nil {
+		err = l.members.Join(ctx)
+	}
+	if err != nil {
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+		_ = l.journal.Close(cleanup) // at worst its fence stays behind, unused
+		l.kill(err)
+		if errors.Is(err, membership.ErrUnreachable) {
+			err = fmt.Errorf("%w; this silo listens on %s and advertises %s: check Config.Listen and Config.Advertise", err, l.bound, l.id.Addr())
+		}
+		return err
+	}
+	s.life.Store(l)
+	l.routes.Begin()
+	return nil
+}
+
+// wire builds the parts and starts those that run on their own.
+func (l *life) wire(listener net.Listener) {
+	s, config := l.silo, &l.silo.config
+	var handlers map[transport.Service]transport.Handler
+	// A handler that runs before Start has returned waits here for the node.
+	l.transport = sync.OnceValue(func() *transport.Node {
+		return transport.Start(transport.Config{
+			Self: l.id, Cluster: config.Cluster, Listener: listener, Network: s.env.Network, TLS: config.TLS, Handlers: handlers,
+			View: func() uint64 { return l.members.View().Number }, SawView: l.members.Saw, Lost: l.members.Suspect, Logger: l.log,
+		})
+	})
+	l.members = membership.New(membership.Config{
+		Table: config.Store.Control(), Cluster: config.Cluster,
+		Self: membership.Member{ID: l.id, Types: s.router.Manifest()},
+		Fence: func(ctx context.Context, id ident.SiloID) error {
+			return persist.Fence(ctx, config.Store.Data(), config.Cluster, id)
+		},
+		Ask: l.askMember, OnView: l.onView, LockDir: s.env.LockDir, Logger: l.log,
+	})
+	l.directory = directory.New(directory.Config{
+		Self: l.id, AtLeast: l.members.AtLeast, Ask: l.askDirectory, Logger: l.log,
+		Claims: func(yield func(ident.GrainID, *directory.Claim) bool) { l.catalog.Claims()(yield) },
+	})
+	l.scheduler = scheduler.New(scheduler.Config{
+		Lease: l.members.Lease(), Limits: config.Limits, Pool: &s.pool,
+		OnDeadlock: func(error) { s.deadlocks.Add(1) },
+	})
+	l.catalog = catalog.New(catalog.Config{
+		Self: l.id, Specs: s.router.Specs(), Scheduler: l.scheduler, Registry: l.directory, Journal: l.journal,
+		HostedElsewhere: func(grainType string) bool { return router.HostedElsewhere(l.members.View(), l.id, grainType) },
+		StuckTimeout:    config.StuckTimeout, Now: s.env.Now, Logger: l.log,
+	})
+	l.routes = s.router.NewLife(router.Parts{
+		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Transport: l.transport,
+	})
+	handlers = l.routes.Handlers()
+	handlers[membershipService] = transport.Answer(l.members.Serve)
+	handlers[directoryService] = transport.Answer(l.directory.Serve)
+	l.transport()
+	l.tasks.Go(l.catalog.Tend)
+	l.tasks.Go(l.sweep)
+}
+
+func (l *life) sweep() {
+	const sweepsPerTrim = 50
+	ticker := time.NewTicker(scheduler.SweepEvery)
+	defer ticker.Stop()
+	for n := 1; ; n++ {
+		select {
+		case <-l.over:
+			return
+		case <-ticker.C:
+		}
+		l.scheduler.Sweep()
+		if n%sweepsPerTrim == 0 {
+			l.silo.pool.Trim()
+		}
+	}
+}
+
+// checkAdvertised catches a wrong Advertise even in a silo that has no peer yet.
+// Silence proves nothing: some networks do not lead a host back to itself.
+func (l *life) checkAdvertised(ctx context.Context) error {
+	if l.silo.config.Advertise == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	var unknownHost *net.DNSError
+	if _, err := l.transport().Conn(ctx, l.id); errors.Is(err, transport.ErrGone) || errors.As(err, &unknownHost) && unknownHost.IsNotFound {
+		return fmt.Errorf("Config.Advertise: %s does not lead to this silo, which listens on %s (Config.Listen): %w", l.id.Addr(), l.bound, err)
+	}
+	return nil
+}
+
+func (l *life) askMember(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error) {
+	answer, err := l.transport().Ask(ctx, to, membershipService, body)
+	if errors.Is(err, transport.ErrGone) {
+		err = fmt.Errorf("%w: %w", membership.ErrRefused, err)
+	}
+	return answer, err
+}
+
+func (l *life) askDirectory(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error) {
+	answer, err := l.transport().Ask(ctx, to, directoryService, body)
+	if errors.Is(err, transport.ErrGone) {
+		l.members.Suspect(to)
+	}
+	return answer, err
+}
+
+// farewell is how long a silo that has left in good order may go on answering
+// the calls that were on their way to it.
+const farewell = 2 * time.Second
+
+func (l *life) onView(v *membership.View) {
+	l.directory.OnView(v)
+	for _, m := range l.view.Members {
+		switch {
+		case v.Member(m.ID) != nil:
+		case m.Draining:
+			time.AfterFunc(farewell, func() { l.transport().Drop(m.ID) })
+		default:
+			l.transport().Drop(m.ID)
+		}
+	}
+	l.view = v
+}

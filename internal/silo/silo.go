@@ -1,0 +1,185 @@
+// Package silo wires the parts of a silo together, starts and stops them in
+// order, and rejoins the cluster after an eviction.
+package silo
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/granary/granary/internal/authority"
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/gopool"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/router"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/store"
+)
+
+// Config is a silo's settings, checked and with defaults filled in.
+type Config struct {
+	Store              store.Store
+	Hostings           []*router.Hosting
+	Cluster            string
+	Listen, Advertise  string
+	Limits             scheduler.Limits
+	StuckTimeout       time.Duration
+	Incoming, Outgoing router.Filter
+	// TLS is nil for the cluster's own authority.
+	TLS    *tls.Config
+	Logger *slog.Logger
+}
+
+// A Silo is a succession of lives, each with an ID of its own.
+type Silo struct {
+	config    Config
+	env       Environment
+	pool      gopool.Pool
+	router    *router.Router
+	authority *authority.Authority
+	life      atomic.Pointer[life]
+	deadlocks atomic.Int64
+
+	// retire ends the supervisor, which closes retired.
+	retire  context.CancelFunc
+	retired chan struct{}
+
+	stopOnce sync.Once
+	stopped  chan struct{}
+}
+
+// Start joins the cluster. The context bounds only the start.
+func Start(ctx context.Context, config Config) (*Silo, error) {
+	s := &Silo{config: config, env: environmentOf(ctx), retired: make(chan struct{}), stopped: make(chan struct{})}
+	s.router = router.New(router.Config{
+		Hostings: config.Hostings, Incoming: config.Incoming, Outgoing: config.Outgoing,
+		AlwaysEncode: s.env.AlwaysEncode, Pool: &s.pool, Logger: config.Logger,
+	})
+	if config.TLS == nil {
+		var err error
+		if s.authority, err = authority.Open(ctx, config.Store.Control(), config.Cluster, config.Logger); err != nil {
+			return nil, err
+		}
+		s.config.TLS = s.authority.TLS()
+	}
+	if err := s.join(ctx, config.Listen); err != nil {
+		s.release(ctx)
+		return nil, err
+	}
+	var supervising context.Context
+	supervising, s.retire = context.WithCancel(context.Background())
+	go s.supervise(supervising)
+	if s.env.Started != nil {
+		s.env.Started(s)
+	}
+	return s, nil
+}
+
+// supervise gives the silo a new life whenever it is evicted.
+func (s *Silo) supervise(ctx context.Context) {
+	defer close(s.retired)
+	for {
+		l := s.life.Load()
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.members.Evicted():
+		}
+		l.log.Warn("this silo was evicted; it drops its grains and rejoins")
+		l.kill(scheduler.ErrLeaseOver)
+		// It keeps its port if it can, for firewalls and for Advertise.
+		listen := l.bound
+		for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+			err := s.join(ctx, listen)
+			if err == nil {
+				break
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+			l.log.Warn("this silo failed to rejoin, and keeps trying", "error", err)
+			listen = s.config.Listen
+		}
+	}
+}
+
+// Stop hands the silo's grains to the others and leaves the cluster. Later calls
+// wait for the first, and report nothing of their own.
+func (s *Silo) Stop(ctx context.Context) error {
+	return s.end(ctx, func(l *life) error { return l.stop(ctx) })
+}
+
+// Kill ends the silo as a crash would: no hook runs and nobody is told.
+func (s *Silo) Kill() {
+	_ = s.end(done(), func(*life) error { return nil })
+}
+
+func (s *Silo) end(ctx context.Context, gracefully func(*life) error) error {
+	first := false
+	s.stopOnce.Do(func() { first = true })
+	if !first {
+		select {
+		case <-s.stopped:
+		case <-ctx.Done():
+		}
+		return nil
+	}
+	defer close(s.stopped)
+	s.retire()
+	<-s.retired
+	l := s.life.Load()
+	err := gracefully(l)
+	s.router.Stop(done())
+	l.kill(fault.ErrStopped)
+	s.release(ctx)
+	if err != nil {
+		return fmt.Errorf("granary: stop silo %v: %w", l.id, err)
+	}
+	return nil
+}
+
+// release ends what the silo's lives share.
+func (s *Silo) release(ctx context.Context) {
+	if s.authority != nil {
+		s.authority.Close()
+	}
+	// What is still running by then is a stuck method, which may never return.
+	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	s.pool.Close(ctx)
+}
+
+func done() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+// Running reports whether the silo has yet to finish stopping.
+func (s *Silo) Running() bool {
+	select {
+	case <-s.stopped:
+		return false
+	default:
+		return true
+	}
+}
+
+// ID returns the ID of the present life.
+func (s *Silo) ID() ident.SiloID { return s.life.Load().id }
+
+// Router returns the router, which serves every life.
+func (s *Silo) Router() *router.Router { return s.router }
+
+// Catalog returns the activations of the present life.
+func (s *Silo) Catalog() *catalog.Catalog { return s.life.Load().catalog }
+
+// Deadlocks counts the cycles that were broken here.
+func (s *Silo) Deadlocks() int64 { return s.deadlocks.Load() }

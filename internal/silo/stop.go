@@ -1,0 +1,109 @@
+package silo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/scheduler"
+)
+
+const (
+	// lastWords is the time set aside for leaving the view, so that peers need
+	// not wait for a lease even when a stop runs out of time.
+	lastWords = 250 * time.Millisecond
+	// patience ends a stop without a deadline that has ceased to make progress.
+	// It is longer than a request or a hook may take.
+	patience = scheduler.DefaultTimeout + 15*time.Second
+	// leaveTimeout bounds each step that follows the last grain's end.
+	leaveTimeout = 10 * time.Second
+)
+
+// stop ends the life in good order. Each step is safe if the one before failed:
+// the lease ends and the fence goes before any peer may take over.
+func (l *life) stop(ctx context.Context) error {
+	select {
+	case <-l.over: // evicted, and not yet back
+		return nil
+	default:
+	}
+	work, cancel := l.workContext(ctx)
+	defer cancel()
+
+	// From the next view on, peers place nothing here and take over the ranges.
+	l.routes.Drain()
+	announced := l.members.Drain(work)
+	if errors.Is(announced, membership.ErrLeaseEnded) {
+		return nil
+	}
+	unfinished := l.catalog.Stop(work)
+	l.silo.router.Stop(work)
+	if unfinished == nil && announced == nil {
+		unfinished = l.catalog.Stop(work) // what the last calls on their way woke
+		flush, cancel := context.WithTimeout(work, leaveTimeout)
+		_ = l.directory.Flush(flush) // what is not handed off is recovered
+		cancel()
+	}
+	l.catalog.Abort(fault.ErrStopped)
+
+	leave, cancel := leaveContext(ctx)
+	defer cancel()
+	left := errors.Join(l.journal.Close(leave), l.members.Leave(leave))
+	l.routes.End()
+	l.directory.Close()
+	if unfinished != nil {
+		leave = done() // replies that will never come are not worth waiting for
+	}
+	closing, cancel := context.WithTimeout(leave, farewell)
+	defer cancel()
+	_ = l.transport().Close(closing) // a peer that is slow to say goodbye loses nothing by it
+	if unfinished == nil && left != nil {
+		left = fmt.Errorf("every grain was deactivated, but peers must find out for themselves that the silo is gone: %w", left)
+	}
+	return errors.Join(unfinished, left)
+}
+
+// workContext is the time that grains have to finish.
+func (l *life) workContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithDeadline(ctx, deadline.Add(-min(lastWords, time.Until(deadline)/5)))
+	}
+	work, cancel := context.WithCancelCause(ctx)
+	l.tasks.Go(func() {
+		for before := -1; before != l.catalog.Activations(); {
+			before = l.catalog.Activations()
+			select {
+			case <-work.Done():
+				return
+			case <-time.After(patience):
+			}
+		}
+		cancel(fmt.Errorf("no grain has finished for %v", patience))
+	})
+	return work, func() { cancel(nil) }
+}
+
+// leaveContext ends with ctx, but lets an attempt be made even if ctx has ended.
+func leaveContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Err() != nil {
+		return context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	}
+	return context.WithTimeout(ctx, leaveTimeout)
+}
+
+// kill ends the life at once, and tells nobody.
+func (l *life) kill(cause error) {
+	l.ended.Do(func() {
+		l.routes.End()
+		l.members.Close() // first, since it ends the lease
+		l.catalog.Abort(cause)
+		l.directory.Close()
+		_ = l.transport().Close(done()) // both report only that they were cut short
+		_ = l.journal.Close(done())
+		close(l.over)
+		l.tasks.Wait()
+	})
+}

@@ -1,0 +1,129 @@
+package granary
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/codec"
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/router"
+	"github.com/granary/granary/store"
+)
+
+// State is a durable value of one grain.
+//
+// Its operations need the turn, and keep it until they return, so no other
+// request sees a value in the middle of its write. They do not heed the
+// cancellation of their context: a write that has begun is seen through.
+//
+// After a failed write, memory and store may differ. So the activation is
+// discarded, even if the method ignores the error; its caller gets
+// [ErrUnknownOutcome], and the next call loads what the store holds.
+type State[T any] struct {
+	// Value is the state, loaded before OnActivate. If nothing is stored, it is
+	// zero or whatever the constructor put there.
+	Value T
+
+	grain   *Grain
+	name    string
+	plan    *codec.Plan[T]
+	version store.Version
+	// unknown holds the stored fields that T lacks, for the next write to keep.
+	unknown  *codec.Unknown
+	updating bool
+}
+
+// NewState declares a state of the grain. Call it in the grain's constructor. The
+// name is stored, and is unique within the grain.
+func NewState[T any](g *Grain, name string) *State[T] {
+	s := &State[T]{grain: g, name: name}
+	g.activation().Declare(catalog.State{Name: name, Load: s.load})
+	return s
+}
+
+func (s *State[T]) load(record persist.Record) (err error) {
+	if s.plan, err = codec.For[T](); err != nil || record.Version == store.Absent {
+		return err
+	}
+	var value T
+	if s.unknown, err = s.plan.DecodeStored(record.Value, &value, router.OriginOf(s.grain)); err != nil {
+		return fmt.Errorf("the stored record cannot be decoded, and is left as it is: %w", err)
+	}
+	s.Value, s.version = value, record.Version
+	return nil
+}
+
+// Exists reports whether the store holds this state.
+func (s *State[T]) Exists() bool { return s.version != store.Absent }
+
+// Write stores Value. When it returns nil, the write is durable.
+func (s *State[T]) Write(context.Context) error { return s.operate(s.write) }
+
+func (s *State[T]) write() error {
+	return s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
+		buf := codec.NewBuffer()
+		defer buf.Release()
+		encoded, unknown, err := s.plan.AppendStored(buf.Bytes, &s.Value, s.unknown)
+		if err != nil {
+			return s.refuse(err)
+		}
+		buf.Bytes = encoded
+		version, err := journal.Write(id, s.name, s.version, encoded)
+		if err == nil {
+			s.version, s.unknown = version, unknown
+		}
+		return err
+	})
+}
+
+// Update calls fn to change Value, and writes it. If fn fails, Update restores
+// Value, writes nothing and returns fn's error.
+//
+// The turn is kept throughout, even if fn calls grains, so updates in a reentrant
+// grain never lose one another.
+func (s *State[T]) Update(_ context.Context, fn func(*T) error) error {
+	return s.operate(func() error {
+		before, err := s.plan.Snapshot(&s.Value)
+		if err != nil {
+			return s.refuse(err)
+		}
+		s.updating = true
+		defer func() { s.updating = false }()
+		if err := fn(&s.Value); err != nil {
+			s.Value = before
+			return err
+		}
+		return s.write()
+	})
+}
+
+// Clear removes the state from the store, and sets Value to zero.
+func (s *State[T]) Clear(context.Context) error {
+	return s.operate(func() error {
+		return s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
+			err := journal.Clear(id, s.name, s.version)
+			if err == nil {
+				s.Value, s.version, s.unknown = *new(T), store.Absent, nil
+			}
+			return err
+		})
+	})
+}
+
+func (s *State[T]) operate(op func() error) error {
+	return s.grain.activation().UnderTurn(s.name, func() error {
+		if s.updating { // a rollback could not undo it
+			return s.refuse(errInsideUpdate)
+		}
+		return op()
+	})
+}
+
+var errInsideUpdate = errors.New("it cannot be written from inside its own Update")
+
+func (s *State[T]) refuse(cause error) error {
+	return fault.NotRun("granary: state %s of %v: %w", s.name, s.grain.ID(), cause)
+}
