@@ -11,7 +11,7 @@ import (
 // the wire.
 type exportedError struct {
 	types.Object
-	pointer bool // for a type T: it is *T that implements error
+	pointer bool // for a type T: this stands for *T
 }
 
 // findErrors lists the errors of out's package, and of the packages whose
@@ -35,8 +35,9 @@ func (g *generator) findErrors(out *output) error {
 			pkg = loaded[0].Types
 		}
 		for _, name := range pkg.Scope().Names() {
-			if e, ok := asError(pkg.Scope().Lookup(name)); ok && g.isAlwaysBuiltWith(out, e.Object) {
-				out.errors = append(out.errors, e)
+			obj := pkg.Scope().Lookup(name)
+			if forms := errorForms(obj); len(forms) > 0 && g.isAlwaysBuiltWith(out, obj) {
+				out.errors = append(out.errors, forms...)
 			}
 		}
 	}
@@ -49,26 +50,31 @@ func (g *generator) isAlwaysBuiltWith(out *output, obj types.Object) bool {
 	return file != nil && (!file.isConditional() || outputPath(file) == out.path)
 }
 
-func asError(obj types.Object) (exportedError, bool) {
+// errorForms returns the ways in which obj is an error. A type with a value
+// receiver has two, since methods return T{} and &T{} alike.
+func errorForms(obj types.Object) (forms []exportedError) {
+	typeName, isTypeName := obj.(*types.TypeName)
+	if !obj.Exported() || isTypeName && !isOwnConcreteType(typeName) {
+		return nil
+	}
+	if implementsError(obj.Type()) {
+		forms = append(forms, exportedError{Object: obj})
+	}
+	if isTypeName && implementsError(types.NewPointer(obj.Type())) {
+		forms = append(forms, exportedError{Object: obj, pointer: true})
+	}
+	return forms
+}
+
+// isOwnConcreteType rules out interfaces, generic types, and aliases of types
+// that the package also exports under their own names.
+func isOwnConcreteType(obj *types.TypeName) bool {
 	t := obj.Type()
-	if !obj.Exported() || isInvalid(t) {
-		return exportedError{}, false
-	}
-	if _, isTypeName := obj.(*types.TypeName); !isTypeName {
-		return exportedError{Object: obj}, implementsError(t)
-	}
 	if generic, ok := t.(interface{ TypeParams() *types.TypeParamList }); types.IsInterface(t) || ok && generic.TypeParams().Len() > 0 {
-		return exportedError{}, false
+		return false
 	}
-	if named, ok := types.Unalias(t).(*types.Named); ok && named != t && named.TypeArgs().Len() == 0 {
-		if target := named.Obj(); target.Pkg() == obj.Pkg() && target.Exported() {
-			return exportedError{}, false // a second name for a type that is listed already
-		}
-	}
-	if implementsError(t) {
-		return exportedError{Object: obj}, true
-	}
-	return exportedError{Object: obj, pointer: true}, implementsError(types.NewPointer(t))
+	target, ok := types.Unalias(t).(*types.Named)
+	return !obj.IsAlias() || !ok || target.TypeArgs().Len() > 0 || target.Obj().Pkg() != obj.Pkg() || !target.Obj().Exported()
 }
 
 // implementsError avoids types.Implements, which says yes when in doubt about
