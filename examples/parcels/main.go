@@ -1,0 +1,112 @@
+// Parcels shows grains keeping their state across a restart of the cluster.
+//
+// It starts three silo processes on one SQLite file, sends scans to Parcel
+// grains, restarts every silo, and checks that each acknowledged scan is there
+// exactly once. It exits with status 1 on any difference.
+//
+// The grain is in parcel.go: read that first.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/granary/granary"
+)
+
+type options struct {
+	db                      string
+	scans, parcels, callers int
+}
+
+func main() {
+	var opts options
+	flag.StringVar(&opts.db, "db", "", "SQLite `file` to use and keep (default: a temporary one)")
+	flag.IntVar(&opts.scans, "scans", 100_000, "scans to send")
+	flag.IntVar(&opts.parcels, "parcels", 10_000, "parcels to spread them over")
+	flag.IntVar(&opts.callers, "callers", 512, "calls in flight at once")
+	isSilo := flag.Bool("silo", false, "be one of the silo processes, until standard input closes")
+	flag.Parse()
+
+	err := opts.validate()
+	switch {
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "parcels:", err)
+		os.Exit(2)
+	case *isSilo:
+		err = hostParcels(opts.db)
+	default:
+		err = run(opts)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "parcels:", err)
+		if errors.Is(err, errInterrupted) {
+			os.Exit(130)
+		}
+		os.Exit(1)
+	}
+}
+
+func (o options) validate() error {
+	const most, mostCallers = 10_000_000, 10_000
+	switch {
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; -help lists the flags", flag.Arg(0))
+	case o.scans < 1 || o.scans > most || o.parcels < 1 || o.parcels > most:
+		return fmt.Errorf("-scans and -parcels must be from 1 to %d", most)
+	case o.callers < 1 || o.callers > mostCallers:
+		return fmt.Errorf("-callers must be from 1 to %d", mostCallers)
+	}
+	return nil
+}
+
+var errInterrupted = errors.New("interrupted")
+
+func run(opts options) error {
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer restoreSignals()
+	context.AfterFunc(ctx, restoreSignals) // so that a second Ctrl-C does not wait
+
+	if opts.db == "" {
+		dir, err := os.MkdirTemp("", "parcels-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		opts.db = filepath.Join(dir, "parcels.db")
+	}
+	err := sendRestartCheck(ctx, opts)
+	if err != nil && ctx.Err() != nil {
+		return errInterrupted
+	}
+	return err
+}
+
+func sendRestartCheck(ctx context.Context, opts options) error {
+	// Numbering scans from the clock sets them apart from those of earlier runs.
+	load := newWorkload(opts, time.Now().UnixNano())
+
+	fmt.Printf("Starting %d silos on %s\n", siloProcesses, opts.db)
+	err := withCluster(ctx, opts.db, func(c granary.Caller) error {
+		return load.send(ctx, func(ctx context.Context, number string, scan Scan) error {
+			return GetParcel(c, number).Record(ctx, scan)
+		})
+	})
+	if err != nil {
+		return err
+	}
+
+	fmt.Println("Every silo has stopped. Starting new ones")
+	return withCluster(ctx, opts.db, func(c granary.Caller) error {
+		return load.check(ctx, func(ctx context.Context, number string) ([]Scan, error) {
+			return GetParcel(c, number).History(ctx)
+		})
+	})
+}
