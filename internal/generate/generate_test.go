@@ -11,6 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	_ "github.com/granary/granary/codegen" // the scripts build it, so a change must void a cached pass
 	"github.com/granary/granary/internal/generate"
 )
 
