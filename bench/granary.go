@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/granary/granary"
+	"github.com/granary/granary/store/sqlite"
+)
+
+//go:generate go tool granarygen
+
+var granarySilos = &contender{
+	name: "granary",
+	note: "Default settings on SQLite, and a ref fetched for every call. " +
+		"Only Granary uses TLS between processes, so no remote row is like for like.",
+	runs:  func(*row) bool { return true },
+	start: startGranary,
+}
+
+//granary:grain
+type service interface {
+	Count(ctx context.Context) (int64, error)
+	Sum(ctx context.Context, items []item) (int64, error)
+	Echo(ctx context.Context, payload []byte) ([]byte, error)
+}
+
+type serviceGrain struct{ counter }
+
+func newService(*granary.Grain, string) service {
+	g := new(serviceGrain)
+	g.enlist()
+	return g
+}
+
+func (g *serviceGrain) Count(context.Context) (int64, error) { return g.count(), nil }
+
+func (g *serviceGrain) Sum(_ context.Context, items []item) (total int64, _ error) {
+	g.count()
+	for _, it := range items {
+		total += int64(it.Number)
+	}
+	return total, nil
+}
+
+func (g *serviceGrain) Echo(_ context.Context, payload []byte) ([]byte, error) {
+	g.count()
+	return payload, nil
+}
+
+//granary:grain
+type document interface {
+	Write(ctx context.Context, payload []byte) (int64, error)
+	Writes(ctx context.Context) (int64, error)
+}
+
+type documentState struct {
+	Writes  int64
+	Payload []byte
+}
+
+type documentGrain struct {
+	counter
+	state *granary.State[documentState]
+}
+
+func newDocument(g *granary.Grain, _ string) document {
+	d := &documentGrain{state: granary.NewState[documentState](g, "document")}
+	d.enlist()
+	return d
+}
+
+func (d *documentGrain) Write(ctx context.Context, payload []byte) (int64, error) {
+	d.state.Value = documentState{Writes: d.count(), Payload: payload}
+	return d.state.Value.Writes, d.state.Write(ctx)
+}
+
+func (d *documentGrain) Writes(context.Context) (int64, error) { return d.state.Value.Writes, nil }
+
+func startGranary(s setup) (*node, error) {
+	silo, stop, err := startSilo(s)
+	if err != nil {
+		return nil, err
+	}
+	items := newItems()
+	calls := map[method]callFunc{
+		count: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getService(silo, key).Count(ctx)
+			return reply{number: n}, err
+		},
+		sum: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getService(silo, key).Sum(ctx, items)
+			return reply{number: n}, err
+		},
+		echo: func(ctx context.Context, from *caller, key string) (reply, error) {
+			payload, err := getService(silo, key).Echo(ctx, from.payload)
+			return reply{payload: payload}, err
+		},
+		write: func(ctx context.Context, from *caller, key string) (reply, error) {
+			n, err := getDocument(silo, key).Write(ctx, from.payload)
+			return reply{number: n}, err
+		},
+	}
+	stored := func() (int64, error) {
+		if err := stop(); err != nil {
+			return 0, err
+		}
+		return storedDocumentWrites(s)
+	}
+	return &node{call: calls[s.method], stored: stored}, nil
+}
+
+func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
+	ctx := context.Background()
+	db, err := sqlite.Open(ctx, filepath.Join(s.dir, "granary.db"))
+	if err != nil {
+		return nil, nil, err
+	}
+	config := granary.Config{Store: db}
+	switch {
+	case s.pool:
+		config.Grains = []granary.GrainType{hostService(newService, granary.StatelessWorker(0))}
+	case s.hosting():
+		config.Grains = []granary.GrainType{hostService(newService), hostDocument(newDocument)}
+	}
+	if silo, err = granary.Start(ctx, config); err != nil {
+		return nil, nil, errors.Join(err, db.Close())
+	}
+	return silo, func() error { return errors.Join(silo.Stop(ctx), db.Close()) }, nil
+}
+
+// storedDocumentWrites asks a new silo, which knows only what the store holds.
+func storedDocumentWrites(s setup) (total int64, err error) {
+	silo, stop, err := startSilo(s)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
+	for _, key := range s.keys() {
+		n, err := getDocument(silo, key).Writes(context.Background())
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
+}

@@ -1,0 +1,159 @@
+// Bench measures Granary beside other Go runtimes and beside the least that
+// this machine needs for the same work, and prints one Markdown table.
+//
+//	go run .                                every row
+//	go run . -with granary,floor local-seq  one row, two runtimes
+//
+// Each figure comes from a fresh process. Rows are listed in rows.go, and each
+// runtime has a file of its own.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func main() {
+	exitIfChild()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// options are what the command line asks for.
+type options struct {
+	rows       []*row
+	contenders []*contender
+	window     time.Duration
+	rounds     int
+	profile    string
+}
+
+// run fails if a measurement does, but not if a target is missed.
+func run(ctx context.Context, args []string, table, progress io.Writer) error {
+	o, err := parse(args, progress)
+	if err != nil {
+		return err
+	}
+	cells := o.plan()
+	if len(cells) == 0 {
+		return errors.New("none of these runtimes runs any of these rows")
+	}
+	if o.profile != "" {
+		if err := os.MkdirAll(o.profile, 0o755); err != nil {
+			return err
+		}
+	}
+	// Rounds are outermost, so that a slow minute falls on every runtime alike.
+	var failures []error
+	for round := 1; round <= o.rounds; round++ {
+		for _, c := range cells {
+			if c.failed {
+				continue
+			}
+			name := c.row.name + " on " + c.contender.name
+			j := job{Row: c.row.name, Contender: c.contender.name, Window: o.window, Round: round, Profile: o.profile}
+			figure, err := j.run(ctx)
+			for try := 0; try < c.contender.retries && err != nil && ctx.Err() == nil; try++ {
+				fmt.Fprintf(progress, "repeating %s: %v\n", name, err)
+				figure, err = j.run(ctx)
+			}
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if err != nil {
+				c.failed = true
+				failures = append(failures, fmt.Errorf("%s: %w", name, err))
+				continue
+			}
+			c.figures = append(c.figures, figure)
+			fmt.Fprintf(progress, "%d/%d %s: %s\n", round, o.rounds, name, c.row.metric.format(figure))
+		}
+	}
+	_, err = io.WriteString(table, report(o, cells))
+	return errors.Join(append(failures, err)...)
+}
+
+func parse(args []string, usage io.Writer) (o options, err error) {
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.Usage = func() {
+		fmt.Fprintf(usage, "Usage: go run . [flags] [row ...]\nRows: %s\n", strings.Join(names(rows), " "))
+		flags.PrintDefaults()
+	}
+	with := flags.String("with", strings.Join(names(contenders), ","), "the `runtimes` to measure")
+	flags.DurationVar(&o.window, "window", time.Second, "how long one measurement lasts")
+	flags.IntVar(&o.rounds, "rounds", 3, "how many measurements each median is taken from")
+	flags.StringVar(&o.profile, "profile", "", "write a CPU profile of each process to this `directory`")
+
+	// Flags may follow row names.
+	var rowNames []string
+	for {
+		if err := flags.Parse(args); err != nil {
+			return o, err
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		rowNames, args = append(rowNames, flags.Arg(0)), flags.Args()[1:]
+	}
+	if o.window <= 0 || o.rounds <= 0 {
+		return o, errors.New("-window and -rounds must be above zero")
+	}
+	if len(rowNames) == 0 {
+		rowNames = names(rows)
+	}
+	if o.rows, err = choose(rows, rowNames...); err != nil {
+		return o, err
+	}
+	o.contenders, err = choose(contenders, strings.Split(*with, ",")...)
+	return o, err
+}
+
+// plan lists the cells that were asked for, and those that their targets refer to.
+func (o options) plan() (cells []*cell) {
+	for _, r := range rows {
+		for _, c := range o.contenders {
+			refersHere := func(asked *row) bool {
+				return asked.target.of == c && asked.referenceRow() == r.name
+			}
+			asked := slices.Contains(o.rows, r) && c.runs(r)
+			needed := slices.Contains(o.contenders, granarySilos) && slices.ContainsFunc(o.rows, refersHere)
+			if asked || needed {
+				cells = append(cells, &cell{row: r, contender: c})
+			}
+		}
+	}
+	return cells
+}
+
+// choose returns the members of all that have the wanted names, in all's order.
+func choose[T fmt.Stringer](all []T, wanted ...string) ([]T, error) {
+	known := names(all)
+	for _, name := range wanted {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !slices.Contains(wanted, v.String()) }), nil
+}
+
+func names[T fmt.Stringer](all []T) (names []string) {
+	for _, v := range all {
+		names = append(names, v.String())
+	}
+	return names
+}

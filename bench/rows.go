@@ -1,0 +1,117 @@
+package main
+
+import "cmp"
+
+var rows = []*row{
+	{
+		name: "local-seq", callers: 1, grains: 1,
+		metric: timePerCall, target: target{factor: 1.5, of: floor},
+	},
+	{
+		name: "local-hop", callers: 1, grains: 1, deadline: true,
+		metric: timePerCall, target: target{factor: 1.1, of: floor},
+		note: "Granary and the floor get a fresh context deadline for each call. " +
+			"The peers set a timer for every request anyway, so they repeat `local-seq`.",
+	},
+	{
+		name: "local-struct", callers: 1, grains: 1, method: sum,
+		metric: timePerCall, target: target{factor: 6, of: floor, row: "local-seq"},
+		note: "Granary copies the 20 structs and virtual actors encode them. Plain actors and Hollywood share a pointer.",
+	},
+	{
+		name: "local-many", callers: 128, grains: 1000,
+		metric: callRate, target: target{factor: 0.6, of: floor},
+	},
+	{
+		name: "local-hot", callers: 128, grains: 1,
+		metric: callRate, target: target{factor: 0.35, of: floor},
+	},
+	{
+		name: "worker", callers: 128, grains: 1, pool: true,
+		metric: callRate, target: target{factor: 0.3, of: floor, row: "local-many"},
+		note: "Plain actors use a round-robin router. Each pool has up to GOMAXPROCS members.",
+	},
+	{
+		name: "remote-seq", callers: 1, grains: 1, hosts: otherProcess,
+		metric: latency(0.5), target: target{factor: 1.2, of: floor},
+		note: "The figure is the median call.",
+	},
+	{
+		name: "remote-many", callers: 256, grains: 1000, hosts: otherProcess,
+		metric: callRate, target: target{factor: 0.6, of: floor},
+	},
+	{
+		name: "remote-1k", callers: 256, grains: 1000, hosts: otherProcess, method: echo, payload: 1024,
+		metric: callRate, target: target{factor: 0.8, of: floor},
+	},
+	{
+		name: "activate-local", callers: 1, grains: 200_000, fresh: true,
+		metric: timePerCall, target: target{factor: 40, of: floor, row: "local-seq"},
+		note: "Plain actors and Hollywood have no directory: they spawn an actor and call it.",
+	},
+	{
+		name: "activate-cluster", callers: 256, grains: 200_000, fresh: true, hosts: bothProcesses,
+		metric: callRate, target: target{factor: 0.12, of: floor, row: "remote-many"},
+		note: "Both processes host the type, and each runtime places grains as it does by default.",
+	},
+	{
+		name: "idle-bytes", callers: 1, grains: 50_000, fresh: true,
+		metric: heapPerGrain, target: target{factor: 512},
+		note: "Live heap and stacks, with the key and a 16-byte grain. Plain actors and Hollywood have no directory.",
+	},
+	{
+		name: "durable-seq", callers: 1, grains: 1, method: write, payload: 100,
+		metric: callRate, target: target{factor: 0.7, of: baseline},
+	},
+	{
+		name: "durable-many", callers: 256, grains: 1000, method: write, payload: 100,
+		metric: callRate, target: target{factor: 4, of: baseline},
+	},
+}
+
+// A row is one workload, described without regard to any runtime.
+type row struct {
+	name     string
+	method   method
+	payload  int // bytes, for echo and write
+	callers  int
+	grains   int
+	hosts    hosts
+	deadline bool // each call has a deadline of its own
+	pool     bool // a key names a pool of stateless workers
+	fresh    bool // each call goes to a new grain, until the grains run out
+	metric   metric
+	target   target
+	note     string
+}
+
+func (r *row) String() string { return r.name }
+
+// referenceRow names the row whose figure the target multiplies.
+func (r *row) referenceRow() string { return cmp.Or(r.target.row, r.name) }
+
+// A method is what a call asks of its grain. Every method also counts the call.
+type method int
+
+const (
+	count method = iota // return the number of calls so far
+	sum                 // return the sum of the items' numbers
+	echo                // return the payload
+	write               // store the payload, and return the number of writes so far
+)
+
+// hosts says where a row's grains live, seen from the callers.
+type hosts int
+
+const (
+	sameProcess hosts = iota
+	otherProcess
+	bothProcesses
+)
+
+// A target bounds Granary's figure: from below for a rate, otherwise from above.
+type target struct {
+	factor float64
+	of     *contender // whose figure the factor multiplies; nil makes it absolute
+	row    string     // which of its figures, if not this row's
+}
