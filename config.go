@@ -74,7 +74,8 @@ type Limits struct {
 	// requests that one activation has open.
 	GrainCalls, GrainBytes int
 	// SiloCalls and SiloBytes bound the same over all the silo's grains. The
-	// defaults are 200,000 and 512 MiB.
+	// defaults are 200,000 and 512 MiB. The last eighth of each is kept for grains
+	// that have no other call waiting.
 	SiloCalls, SiloBytes int
 	// Depth bounds a chain of calls that wait for one another. The default is 256.
 	Depth int

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/directory"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
 )
@@ -85,5 +86,8 @@ func (h *slotHost) Vacated() error {
 		c.Registry.Unregister(s.ID(), &s.claim)
 	}
 	s.table.slots.Delete(s.key)
+	if _, spent := c.spent.Load(s.ID()); spent {
+		return fault.ErrStopped
+	}
 	return scheduler.ErrClosed
 }

@@ -177,14 +177,20 @@ func (g *Gate) count(t *ticket) error {
 	q.bytes += t.bytes
 	calls, bytes := s.waitingCalls.Add(1), s.waitingBytes.Add(int64(t.bytes))
 	t.counted = true
+	// The last eighth of the silo's room is kept for grains that have no line, so
+	// that a few flooded grains cannot keep their neighbours from activating.
+	siloCalls, siloBytes := int64(limits.SiloCalls), int64(limits.SiloBytes)
+	if q.calls > 1 {
+		siloCalls, siloBytes = siloCalls-siloCalls/8, siloBytes-siloBytes/8
+	}
 	switch {
 	case q.calls > limits.GrainCalls:
 		return overloaded("calls are waiting for the grain", limits.GrainCalls, "GrainCalls")
 	case q.calls > 1 && q.bytes > limits.GrainBytes:
 		return overloaded("bytes are waiting for the grain", limits.GrainBytes, "GrainBytes")
-	case calls > int64(limits.SiloCalls):
+	case calls > siloCalls:
 		return overloaded("calls are waiting on its silo", limits.SiloCalls, "SiloCalls")
-	case calls > 1 && bytes > int64(limits.SiloBytes):
+	case calls > 1 && bytes > siloBytes:
 		return overloaded("bytes are waiting on its silo", limits.SiloBytes, "SiloBytes")
 	}
 	return nil

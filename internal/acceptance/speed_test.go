@@ -1,0 +1,88 @@
+package acceptance
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/granary/granary"
+	"github.com/granary/granary/store/memory"
+)
+
+//granary:grain
+type Counter interface {
+	Add(ctx context.Context, n int64) (int64, error)
+	Relay(ctx context.Context, to CounterRef) (int64, error)
+}
+
+type counter struct{ n int64 }
+
+func (c *counter) Add(_ context.Context, n int64) (int64, error) {
+	c.n += n
+	return c.n, nil
+}
+
+func (c *counter) Relay(ctx context.Context, to CounterRef) (int64, error) { return to.Add(ctx, 1) }
+
+func startCounters(t testing.TB, options ...granary.HostOption) *granary.Silo {
+	return startReal(t, granary.Config{Store: memory.New(), Grains: []granary.GrainType{
+		HostCounter(func(*granary.Grain, string) Counter { return new(counter) }, options...),
+	}})
+}
+
+func TestLocalCallAllocatesOnlyItsContext(t *testing.T) {
+	silo, ctx := startCounters(t), t.Context()
+	wantEqual(t, "allocations of a call", testing.AllocsPerRun(1000, func() { _, _ = GetCounter(silo, "a").Add(ctx, 1) }), 1)
+	wantEqual(t, "allocations of a chain of two", testing.AllocsPerRun(1000, func() {
+		_, _ = GetCounter(silo, "b").Relay(ctx, GetCounter(silo, "a"))
+	}), 2)
+	total, err := GetCounter(silo, "a").Add(ctx, 0)
+	check(t, err)
+	wantEqual(t, "calls made", total, 2002)
+}
+
+func add(b *testing.B, ctx context.Context, ref CounterRef) { //nolint:revive // b comes first in benchmarks
+	if _, err := ref.Add(ctx, 1); err != nil {
+		b.Error(err)
+	}
+}
+
+func BenchmarkLocal(b *testing.B) {
+	silo := startCounters(b)
+	for b.Loop() {
+		add(b, context.Background(), GetCounter(silo, "a"))
+	}
+}
+
+func BenchmarkLocalWithDeadline(b *testing.B) {
+	silo := startCounters(b)
+	for b.Loop() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		add(b, ctx, GetCounter(silo, "a"))
+		cancel()
+	}
+}
+
+func BenchmarkContended(b *testing.B) {
+	for name, options := range map[string][]granary.HostOption{"grain": nil, "workers": {granary.StatelessWorker(0)}} {
+		b.Run(name, func(b *testing.B) {
+			silo := startCounters(b, options...)
+			b.SetParallelism(64)
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					add(b, context.Background(), GetCounter(silo, "a"))
+				}
+			})
+		})
+	}
+}
+
+func BenchmarkActivate(b *testing.B) {
+	silo := startCounters(b)
+	var next atomic.Int64
+	for b.Loop() {
+		add(b, context.Background(), GetCounter(silo, strconv.FormatInt(next.Add(1), 10)))
+	}
+}
