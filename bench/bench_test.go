@@ -13,6 +13,10 @@ import (
 
 func TestMain(m *testing.M) {
 	exitIfChild()
+	// By default the race detector holds every exiting child for a second.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 
