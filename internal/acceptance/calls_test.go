@@ -340,3 +340,22 @@ func TestOversizedMetadataIsRefused(t *testing.T) {
 		wantError(t, w.puppet("p").Do(ctx, nothing), granary.ErrNotRun, "request metadata", "16384")
 	})
 }
+
+type misspelt struct{ counter }
+
+func (*misspelt) OnDeactivate(context.Context) error { return nil }
+
+type byValue struct{ *counter }
+
+func (*byValue) OnActivate(context.Context) error { return nil }
+
+func TestHookThatWouldNeverRunIsRefused(t *testing.T) {
+	objects := map[string]Counter{"reason granary.Reason) error": &misspelt{}, "pointer receiver": byValue{}, "returned nil": nil}
+	host := HostCounter(func(_ *granary.Grain, key string) Counter { return objects[key] })
+	local.run(t, setUp{more: []granary.GrainType{host}}, func(t *testing.T, w *world) {
+		for want := range objects {
+			_, err := GetCounter(w.caller, want).Add(t.Context(), 1)
+			wantError(t, errors.New(strings.SplitN(err.Error(), "failed to activate", 2)[1]), want)
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -154,8 +155,9 @@ func activations(tables ...*Table) iter.Seq[*Activation] {
 // A Table holds the grains of one type.
 type Table struct {
 	*Spec
-	catalog *Catalog
-	slots   *xsync.Map[string, *Slot]
+	catalog      *Catalog
+	slots        *xsync.Map[string, *Slot]
+	hooksChecked atomic.Pointer[reflect.Type]
 	// swept belongs to the goroutine that runs Tend.
 	swept scheduler.Instant
 }

@@ -32,16 +32,6 @@ func (r Reason) String() string {
 	return names[r]
 }
 
-type activator interface {
-	OnActivate(context.Context) error
-}
-
-type deactivator interface {
-	OnDeactivate(context.Context, Reason) error
-}
-
-var onActivate, onDeactivate = "OnActivate", "OnDeactivate"
-
 // opener is the task that brings an activation into service. It has a goroutine
 // of its own, since it serves every waiting caller and must outlast any of them.
 type opener Activation
@@ -124,6 +114,9 @@ func (a *Activation) activate(ctx context.Context) error {
 	object := a.Instance.Object()
 	if object == nil {
 		return errors.New("its constructor returned nil")
+	}
+	if err := a.slot.table.checkHooks(object); err != nil {
+		return err
 	}
 	if !a.stage.CompareAndSwap(constructing, activating) {
 		return errWithdrawn
