@@ -27,30 +27,34 @@ type call struct {
 }
 
 type outcome struct {
-	host ident.SiloID
+	result
 	view uint64
 	err  error
 }
 
 // resolve performs a lookup or a registration, and returns the grain's host and
 // the view in which its owner said so. The host is a member, or zero.
-func (d *Directory) resolve(ctx context.Context, o op, position uint64) (ident.SiloID, uint64, error) {
+func (d *Directory) resolve(ctx context.Context, o op, position uint64) outcome {
 	if view, r := d.applyHere(&o, position); r.Served {
-		return r.Host, view, nil
+		return outcome{result: r, view: view}
 	}
 	for {
 		out := d.submit(ctx, o, position)
-		if out.err == nil && !out.host.IsZero() && !d.epoch.Load().alive(out.host) {
+		if out.err == nil && !out.Host.IsZero() && !d.epoch.Load().alive(out.Host) {
 			// A silo from a newer view is unknown, not dead.
-			if out.err = d.catchUp(ctx, out.view); out.err == nil && !d.epoch.Load().alive(out.host) {
+			if out.err = d.catchUp(ctx, out.view); out.err == nil && !d.epoch.Load().alive(out.Host) {
 				continue
 			}
 		}
 		if out.err != nil {
-			return ident.SiloID{}, 0, fault.NotRun("directory entry of %v: %w", o.Grain, out.err)
+			return failure(o.Grain, out.err)
 		}
-		return out.host, out.view, nil
+		return out
 	}
+}
+
+func failure(id ident.GrainID, cause error) outcome {
+	return outcome{err: fault.NotRun("directory entry of %v: %w", id, cause)}
 }
 
 // applyHere performs o if its range is open on this silo.
@@ -122,7 +126,7 @@ func (d *Directory) dispatch(c *call) {
 		l.enqueue(c)
 	default:
 		if r := d.apply(now.view, d.self, &c.op, c.position); r.Served {
-			d.complete(c, outcome{host: r.Host, view: now.view})
+			d.complete(c, outcome{result: r, view: now.view})
 		} else {
 			l.park(c, now.view, now.view, now.number)
 		}
@@ -141,7 +145,7 @@ func (d *Directory) complete(c *call, out outcome) {
 	default:
 		if out.err != nil && c.Kind == opRegister {
 			// An earlier attempt may have been granted.
-			d.remove(op{opUnregister, c.Grain, c.Seq}, c.position)
+			d.remove(removal(c.Grain, c.Seq), c.position)
 		}
 		c.done <- out
 	}
@@ -152,6 +156,6 @@ func (d *Directory) undo(c *call) {
 	if c.Kind != opRegister {
 		d.endRemoval()
 	} else if d.admitRemoval(d.removals.Load()) {
-		d.dispatch(&call{op: op{opUnregister, c.Grain, c.Seq}, position: c.position})
+		d.dispatch(&call{op: removal(c.Grain, c.Seq), position: c.position})
 	}
 }

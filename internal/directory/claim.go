@@ -31,10 +31,23 @@ const (
 	phasePending = iota
 	phaseGranted
 	phaseConfirmed
+	// phaseUnlisted has an entry that no recovery should rebuild: it is
+	// bequeathed, or kept in another directory.
+	phaseUnlisted
 
 	phaseBits = 2
 	phaseMask = 1<<phaseBits - 1
 )
+
+// Hold records the number, from 1 to 1<<62 - 1, of the claim's entry in another
+// directory. No recovery reports such a claim.
+func (c *Claim) Hold(seq uint64) { c.state.Store(seq<<phaseBits | phaseUnlisted) }
+
+// Held returns the number of the claim's entry, or 0.
+func (c *Claim) Held() uint64 { return c.state.Load() >> phaseBits }
+
+// Release empties the claim, and returns what it held.
+func (c *Claim) Release() uint64 { return c.state.Swap(0) >> phaseBits }
 
 // confirm accepts a grant made in the given view, unless a recovery of a later
 // view may have missed it.
@@ -62,12 +75,17 @@ func (c *Claim) inspect() (seq uint64, confirmed bool) {
 //
 // It retries until ctx ends. After an error no entry remains for the claim.
 func (d *Directory) Register(ctx context.Context, id ident.GrainID, c *Claim) (host ident.SiloID, err error) {
-	register, position := op{opRegister, id, d.claims.Add(1)}, id.Hash()
+	out := d.register(ctx, id, c, nil)
+	return out.Host, out.err
+}
+
+func (d *Directory) register(ctx context.Context, id ident.GrainID, c *Claim, from *Token) outcome {
+	register, position := op{opRegister, id, d.claims.Add(1), from}, id.Hash()
 	c.position.Store(position)
 	for {
-		host, view, err := d.resolve(ctx, register, position)
-		if err != nil || host != d.self || c.confirm(register.Seq, view, &d.watermark) {
-			return host, err
+		out := d.resolve(ctx, register, position)
+		if out.err != nil || out.Host != d.self || c.confirm(register.Seq, out.view, &d.watermark) {
+			return out
 		}
 	}
 }
@@ -76,14 +94,14 @@ func (d *Directory) Register(ctx context.Context, id ident.GrainID, c *Claim) (h
 // It never blocks: an entry that is not at hand is removed in the background.
 // It does nothing to a claim that has lost, failed or been withdrawn.
 func (d *Directory) Unregister(id ident.GrainID, c *Claim) {
-	if state := c.state.Swap(0); state != 0 {
-		d.remove(op{opUnregister, id, state >> phaseBits}, c.position.Load())
+	if seq := c.Release(); seq != 0 {
+		d.remove(removal(id, seq), c.position.Load())
 	}
 }
 
 // Lookup returns a grain's host, or the zero ID if it has none that is alive.
 // It retries until ctx ends.
 func (d *Directory) Lookup(ctx context.Context, id ident.GrainID) (ident.SiloID, error) {
-	host, _, err := d.resolve(ctx, op{Kind: opLookup, Grain: id}, id.Hash())
-	return host, err
+	out := d.resolve(ctx, op{Kind: opLookup, Grain: id}, id.Hash())
+	return out.Host, out.err
 }

@@ -228,7 +228,7 @@ func TestOldUnregistrationSparesANewerClaim(t *testing.T) {
 		host.deactivate(id)
 		host.expect(id, host)
 		for _, kind := range []opKind{opUnregister, opRegister, opUnregister} {
-			owner.apply(owner.view, host.self, &op{kind, id, old}, id.Hash())
+			owner.apply(owner.view, host.self, &op{kind, id, old, nil}, id.Hash())
 			owner.expect(id, host)
 		}
 		c.audit()
@@ -438,7 +438,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 			}
 			return body
 		}
-		register := &batch{1 << 40, []op{{opRegister, c.grainAt(n), 1}}}
+		register := &batch{1 << 40, []op{{opRegister, c.grainAt(n), 1, nil}}}
 		for _, bad := range []struct {
 			from ident.SiloID
 			body []byte

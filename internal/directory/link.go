@@ -77,7 +77,7 @@ func (b *backlog) take() []*call {
 	}
 	n := 0
 	for size := 0; n < len(b.calls) && size < pieceBytes; n++ {
-		size += wireBytes(b.calls[n].Grain)
+		size += b.calls[n].wireBytes()
 		if b.calls[n].done != nil {
 			b.callers--
 		}
@@ -145,7 +145,7 @@ func (l *link) send(calls []*call) (failed []*call) {
 	}
 	for i, c := range sent {
 		if r.Results[i].Served {
-			l.d.complete(c, outcome{host: r.Results[i].Host, view: r.View})
+			l.d.complete(c, outcome{result: r.Results[i], view: r.View})
 		} else {
 			l.park(c, now.view, r.View, r.Epoch)
 		}

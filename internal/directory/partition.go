@@ -48,8 +48,16 @@ type shard struct {
 
 type entry struct {
 	host ident.SiloID
-	// seq orders the claims of one host.
+	// seq orders the claims of one host, apart from its inherited bit.
 	seq uint64
+}
+
+// inherited marks an entry that replaced a bequeathed one, so that a repeated
+// request gets the same answer. A hand-off keeps the mark; a recovery does not.
+const inherited = 1 << 63
+
+func (e entry) is(host ident.SiloID, seq uint64) bool {
+	return e.host == host && e.seq&^inherited == seq
 }
 
 // apply performs o for a silo, provided that view is still the current one.
@@ -62,11 +70,16 @@ func (p *partition) apply(view uint64, from ident.SiloID, o *op, position uint64
 		return result{}
 	}
 	held, found := s.entries[o.Grain]
+	bequeathed := found && o.From != nil && held.is(o.From.Silo, o.From.Seq)
 	if found && held.host != from && !now.alive(held.host) {
 		held, found = entry{}, false
 	}
-	supersedes := held.host == from && held.seq <= o.Seq
+	supersedes := held.host == from && held.seq&^inherited <= o.Seq
 	switch {
+	case o.Kind == opRegister && held.is(from, o.Seq): // a repeat
+	case o.Kind == opRegister && bequeathed:
+		held = entry{from, o.Seq | inherited}
+		s.put(o.Grain, held)
 	case o.Kind == opRegister && (!found || supersedes):
 		held = entry{from, o.Seq}
 		s.put(o.Grain, held)
@@ -74,7 +87,7 @@ func (p *partition) apply(view uint64, from ident.SiloID, o *op, position uint64
 		held = entry{}
 		delete(s.entries, o.Grain)
 	}
-	return result{Served: true, Host: held.host}
+	return result{Served: true, Host: held.host, Direct: held == entry{from, o.Seq | inherited}}
 }
 
 func (s *shard) put(id ident.GrainID, e entry) {

@@ -71,12 +71,25 @@ type op struct {
 	Kind  opKind
 	Grain ident.GrainID
 	Seq   uint64
+	// From names an entry that a registration may replace, though its host lives.
+	From *Token
 }
+
+func (o *op) wireBytes() int {
+	if o.From == nil {
+		return wireBytes(o.Grain)
+	}
+	return wireBytes(o.Grain) + len(o.From.Silo.String()) + itemOverhead
+}
+
+func removal(id ident.GrainID, seq uint64) op { return op{Kind: opUnregister, Grain: id, Seq: seq} }
 
 type result struct {
 	// Served is false if the range is locked or is not the receiver's.
 	Served bool
 	Host   ident.SiloID
+	// Direct says that the registration's entry replaced the one in its From.
+	Direct bool
 }
 
 // A record is an entry in transit.

@@ -7,8 +7,9 @@ type Area byte
 
 // Areas of the data table.
 const (
-	Fences Area = 'f'
-	States Area = 's'
+	Directory Area = 'd'
+	Fences    Area = 'f'
+	States    Area = 's'
 )
 
 // Areas of the control table.

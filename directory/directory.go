@@ -1,0 +1,41 @@
+// Package directory lets a grain type record its activations in a database,
+// in place of the directory that silos keep in memory. Any database with
+// compare-and-set will do. Package directorytest checks an implementation.
+package directory
+
+import (
+	"context"
+
+	"github.com/granary/granary/internal/ident"
+)
+
+// A Grain identifies a grain within its cluster. Type has up to 128 bytes. Key
+// has up to 1,061, may be empty, and need not be text: compare both as bytes.
+type Grain = ident.GrainID
+
+// An Entry says which silo has claimed a grain. The zero Entry means none.
+type Entry struct {
+	// Silo is a silo's ID, of up to 512 bytes.
+	Silo string
+	// Token tells one silo's entries apart. It fits a signed 64-bit column.
+	Token uint64
+}
+
+// A Directory holds one entry for each grain of each cluster. It needs to know
+// nothing of which silos are alive: silos replace the entries of dead ones.
+//
+// It must be safe for concurrent use, and linearizable: every operation sees all
+// swaps that returned before it began, from any process. An entry that expires,
+// or is lost in a failover, lets its grain run twice. Both methods must return
+// soon after ctx ends.
+type Directory interface {
+	// Get returns the grain's entry, or the zero Entry.
+	Get(ctx context.Context, cluster string, grain Grain) (Entry, error)
+
+	// Swap replaces the grain's entry with next if it equals old in both fields,
+	// and reports whether it did. A zero old inserts, and a zero next deletes.
+	//
+	// After an error the swap may have happened, or may still happen. It must
+	// not happen twice, so do not retry one whose outcome is unknown.
+	Swap(ctx context.Context, cluster string, grain Grain, old, next Entry) (bool, error)
+}
