@@ -49,7 +49,7 @@ func accounts(silos int) granarytest.Config {
 	return granarytest.Config{Silos: silos, Grains: []granary.GrainType{HostAccount(NewAccount)}}
 }
 
-func wantOn(t *testing.T, ctx context.Context, ref AccountRef, want *granary.Silo) {
+func wantOn(ctx context.Context, t *testing.T, ref AccountRef, want *granary.Silo) {
 	t.Helper()
 	if got, err := ref.Where(ctx); err != nil || got != want.ID() {
 		t.Fatalf("%v is on %v, %v; want %v", ref, got, err, want.ID())
@@ -86,10 +86,10 @@ func TestExampleInTheDocsIsTheTestAbove(t *testing.T) {
 
 func TestGrainMovesFromAStoppedSiloToAnAddedOne(t *testing.T) {
 	granarytest.Run(t, accounts(0), func(t *testing.T, c *granarytest.Cluster) {
-		wantOn(t, t.Context(), GetAccount(c.Silo(0), "ada"), c.Silo(0))
+		wantOn(t.Context(), t, GetAccount(c.Silo(0), "ada"), c.Silo(0))
 		added := c.Add()
 		c.Stop(c.Silo(0))
-		wantOn(t, t.Context(), GetAccount(c.Silo(1), "ada"), added)
+		wantOn(t.Context(), t, GetAccount(c.Silo(1), "ada"), added)
 		if _, err := GetAccount(c.Silo(0), "ada").Where(t.Context()); !errors.Is(err, granary.ErrStopped) {
 			t.Errorf("a call through the stopped silo gave %v, want ErrStopped", err)
 		}
@@ -100,7 +100,7 @@ func TestGrainMovesFromAStoppedSiloToAnAddedOne(t *testing.T) {
 func TestAddedSiloHostsOnlyTheGivenTypes(t *testing.T) {
 	granarytest.Run(t, accounts(1), func(t *testing.T, c *granarytest.Cluster) {
 		added := c.Add(HostFriend(func(g *granary.Grain, _ string) Friend { return friend{grain: g} }))
-		wantOn(t, granary.PlaceOn(t.Context(), added.ID()), GetAccount(added, "ada"), c.Silo(0))
+		wantOn(granary.PlaceOn(t.Context(), added.ID()), t, GetAccount(added, "ada"), c.Silo(0))
 		check(t, GetFriend(c.Silo(0), "bob").Ask(t.Context(), nil))
 	})
 }
@@ -109,16 +109,16 @@ func TestIsolatedSiloLosesItsGrainsAndRejoins(t *testing.T) {
 	granarytest.Run(t, accounts(2), func(t *testing.T, c *granarytest.Cluster) {
 		cutOff, ada := c.Silo(1), GetAccount(c.Silo(0), "ada")
 		firstID := cutOff.ID()
-		wantOn(t, granary.PlaceOn(t.Context(), firstID), ada, cutOff)
+		wantOn(granary.PlaceOn(t.Context(), firstID), t, ada, cutOff)
 		c.Isolate(cutOff)
 		time.Sleep(time.Minute)
-		wantOn(t, t.Context(), ada, c.Silo(0))
+		wantOn(t.Context(), t, ada, c.Silo(0))
 		c.Heal()
 		time.Sleep(time.Minute)
 		if cutOff.ID() == firstID {
 			t.Error("the evicted silo kept its ID")
 		}
-		wantOn(t, t.Context(), GetAccount(cutOff, "ada"), c.Silo(0))
+		wantOn(t.Context(), t, GetAccount(cutOff, "ada"), c.Silo(0))
 		check(t, c.Audit())
 	})
 }

@@ -106,7 +106,9 @@ func TestOnlyADirectoryIsAccepted(t *testing.T) {
 // A wordList is a sink that lists the words that it is given.
 type wordList []string
 
-func (l *wordList) chunk(text []byte)       { *l = append(*l, strings.FieldsFunc(string(text), notLetter)...) }
+func (l *wordList) chunk(text []byte) {
+	*l = append(*l, strings.FieldsFunc(string(text), notLetter)...)
+}
 func (l *wordList) longWord(standIn string) { *l = append(*l, standIn) }
 
 func TestSplitKeepsEveryWordWhole(t *testing.T) {
