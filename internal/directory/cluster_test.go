@@ -27,6 +27,7 @@ type cluster struct {
 	views   []*membership.View // views[n] is view n
 	nodes   []*node
 	running map[ident.GrainID]*node
+	runs    map[ident.GrainID]int // activations so far on live silos
 	network func(message) ([]byte, error)
 }
 
@@ -57,7 +58,7 @@ type node struct {
 func simulate(t *testing.T, silos int, script func(*cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{t: t, views: []*membership.View{{}}, running: map[ident.GrainID]*node{}, network: message.deliver}
+		c := &cluster{t: t, views: []*membership.View{{}}, running: map[ident.GrainID]*node{}, runs: map[ident.GrainID]int{}, network: message.deliver}
 		defer func() {
 			for _, n := range c.nodes {
 				n.Close()
@@ -261,21 +262,34 @@ var errBusy = errors.New("the grain is already in the table")
 
 // activate does what a catalog does, and returns the grain's host.
 func (n *node) activate(ctx context.Context, id ident.GrainID) (ident.SiloID, error) {
+	host, _, err := n.succeed(ctx, id, nil)
+	return host, err
+}
+
+// succeed is activate, as an heir if there is a bequest.
+func (n *node) succeed(ctx context.Context, id ident.GrainID, b *bequest) (ident.SiloID, bool, error) {
 	claim := new(Claim)
 	n.tableMu.Lock()
 	if n.table[id] != nil {
 		n.tableMu.Unlock()
-		return ident.SiloID{}, errBusy
+		return ident.SiloID{}, false, errBusy
 	}
 	n.table[id] = claim
 	n.tableMu.Unlock()
 
-	host, err := n.Register(ctx, id, claim)
+	return n.run(ctx, id, claim, b)
+}
+
+// run registers a claim that is in the table, and takes it out unless it wins.
+func (n *node) run(ctx context.Context, id ident.GrainID, claim *Claim, b *bequest) (host ident.SiloID, direct bool, err error) {
+	if b == nil {
+		host, err = n.Register(ctx, id, claim)
+	} else {
+		host, direct, err = n.Inherit(ctx, id, claim, b.Token)
+	}
 	if host != n.self {
-		n.tableMu.Lock()
-		defer n.tableMu.Unlock()
-		delete(n.table, id)
-		return host, err
+		n.deactivate(id)
+		return host, direct, err
 	}
 	n.c.mu.Lock()
 	defer n.c.mu.Unlock()
@@ -283,9 +297,36 @@ func (n *node) activate(ctx context.Context, id ident.GrainID) (ident.SiloID, er
 		if other := n.c.running[id]; other != nil && n.c.isMember(other) {
 			n.c.t.Errorf("%v runs on both %v and %v", id, other.self, n.self)
 		}
+		if direct && n.c.runs[id] != b.runs {
+			n.c.t.Errorf("%v inherited %v directly, after %d other activations", n.self, id, n.c.runs[id]-b.runs)
+		}
 		n.c.running[id] = n
+		n.c.runs[id]++
 	}
-	return host, nil
+	return host, direct, nil
+}
+
+// A bequest is a token, and how many activations its grain had had.
+type bequest struct {
+	Token
+	claim *Claim
+	runs  int
+}
+
+// bequeath ends an activation, and leaves its claim in the table.
+func (n *node) bequeath(id ident.GrainID) *bequest {
+	b := &bequest{runs: -1}
+	n.c.mu.Lock()
+	if n.c.running[id] == n {
+		b.runs = n.c.runs[id]
+		delete(n.c.running, id)
+	}
+	n.c.mu.Unlock()
+	n.tableMu.Lock()
+	defer n.tableMu.Unlock()
+	b.claim = n.table[id]
+	b.Token = n.Bequeath(id, b.claim)
+	return b
 }
 
 func (n *node) deactivate(id ident.GrainID) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
 )
 
 var seeds = flag.Uint64("seeds", 40, "how many seeds TestSimulation runs")
@@ -20,6 +21,7 @@ type chaos struct {
 	*cluster
 	randMu sync.Mutex
 	rand   *rand.Rand
+	heirs  sync.WaitGroup
 }
 
 func (c *chaos) below(n int) int {
@@ -77,11 +79,44 @@ func (c *chaos) work(stop context.Context, n *node) {
 		case err != nil && !errors.Is(err, errBusy) && !errors.Is(err, context.DeadlineExceeded):
 			c.t.Errorf("Register returned %v", err)
 		case host == n.self:
-			time.Sleep(c.delay(300 * time.Millisecond))
-			if stop.Err() == nil {
-				n.deactivate(id)
-			}
+			c.live(stop, n, id)
 		}
+	}
+}
+
+// live lets a grain run for a while, and then ends or bequeaths it. Any number
+// of heirs come, early or late, and race with the host's giving up or claiming anew.
+func (c *chaos) live(stop context.Context, n *node, id ident.GrainID) {
+	time.Sleep(c.delay(300 * time.Millisecond))
+	if stop.Err() != nil {
+		return
+	}
+	if c.below(2) == 0 {
+		n.deactivate(id)
+		return
+	}
+	b := n.bequeath(id)
+	for range c.below(4) {
+		c.heirs.Go(func() {
+			time.Sleep(c.delay(50 * time.Millisecond))
+			members := c.members()
+			heir := members[c.below(len(members))]
+			ctx, cancel := context.WithTimeout(context.Background(), c.delay(time.Second))
+			defer cancel()
+			if host, _, _ := heir.succeed(ctx, id, b); host == heir.self {
+				c.live(stop, heir, id)
+			}
+		})
+	}
+	time.Sleep(c.delay(100 * time.Millisecond))
+	if c.below(3) > 0 {
+		n.deactivate(id)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.delay(time.Second))
+	defer cancel()
+	if host, _, _ := n.run(ctx, id, b.claim, nil); host == n.self {
+		c.live(stop, n, id)
 	}
 }
 
@@ -138,6 +173,7 @@ func TestSimulation(t *testing.T) {
 				}
 				cancel()
 				workers.Wait()
+				c.heirs.Wait()
 				c.audit()
 				c.route(message.deliver)
 				time.Sleep(time.Minute) // every late message arrives
