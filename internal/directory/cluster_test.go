@@ -46,6 +46,8 @@ var errNetwork = errors.New("connection lost")
 type node struct {
 	*Directory
 	c *cluster
+	// ran numbers its last activation of each grain. The cluster's lock guards it.
+	ran map[ident.GrainID]int
 
 	viewMu sync.Mutex
 	view   uint64
@@ -98,7 +100,7 @@ func (c *cluster) change(edit func([]membership.Member) []membership.Member) {
 // join adds a silo, which has yet to see a view.
 func (c *cluster) join() *node {
 	c.mu.Lock()
-	m, n := member(len(c.nodes)), &node{c: c, table: map[ident.GrainID]*Claim{}}
+	m, n := member(len(c.nodes)), &node{c: c, ran: map[ident.GrainID]int{}, table: map[ident.GrainID]*Claim{}}
 	n.Directory = New(Config{Self: m.ID, Ask: n.ask, Claims: n.walk,
 		AtLeast: func(context.Context, uint64) (*membership.View, error) {
 			v := c.latest()
@@ -293,20 +295,23 @@ func (n *node) run(ctx context.Context, id ident.GrainID, claim *Claim, b *beque
 	}
 	n.c.mu.Lock()
 	defer n.c.mu.Unlock()
+	delete(n.ran, id)
 	if n.c.isMember(n) {
 		if other := n.c.running[id]; other != nil && n.c.isMember(other) {
 			n.c.t.Errorf("%v runs on both %v and %v", id, other.self, n.self)
 		}
-		if direct && n.c.runs[id] != b.runs {
+		if direct && b.runs > 0 && n.c.runs[id] != b.runs {
 			n.c.t.Errorf("%v inherited %v directly, after %d other activations", n.self, id, n.c.runs[id]-b.runs)
 		}
 		n.c.running[id] = n
 		n.c.runs[id]++
+		n.ran[id] = n.c.runs[id]
 	}
 	return host, direct, nil
 }
 
-// A bequest is a token, and how many activations its grain had had.
+// A bequest is a token, and the number of the activation that left it. That is 0
+// on a silo that was already evicted, and so ran no turn and has no memory.
 type bequest struct {
 	Token
 	claim *Claim
@@ -315,10 +320,9 @@ type bequest struct {
 
 // bequeath ends an activation, and leaves its claim in the table.
 func (n *node) bequeath(id ident.GrainID) *bequest {
-	b := &bequest{runs: -1}
 	n.c.mu.Lock()
+	b := &bequest{runs: n.ran[id]}
 	if n.c.running[id] == n {
-		b.runs = n.c.runs[id]
 		delete(n.c.running, id)
 	}
 	n.c.mu.Unlock()
