@@ -17,7 +17,7 @@ type builder struct {
 	all    []*node
 
 	// For an error type: the package whose unexported fields are carried,
-	// the struct whose causes are left out, and those causes.
+	// the struct whose causes and uncarriable fields are left out, and those causes.
 	trusted     string
 	errorStruct *node
 	causes      []reflect.StructField
@@ -134,7 +134,7 @@ func (b *builder) fill(n *node) (err error) {
 		n.byName = map[string]int{}
 		return b.addFields(n, t, 0, "")
 	case kindMarshaler:
-		n.binary, n.text = binaryPair.ownedBy(t), textPair.ownedBy(t)
+		n.binary, n.text = binaryPair.ownedBy(t) || t == bigFloatType, textPair.ownedBy(t)
 	case kindRef:
 		return n.fillRef()
 	case kindSkipped:
@@ -194,15 +194,15 @@ func (b *builder) addField(n *node, f reflect.StructField, tag, path string) err
 	case f.Name == "_" || option != "":
 		return fmt.Errorf("the tag %q is not valid here; write `granary:\"name\"` or `granary:\"-\"` on a field, "+
 			"or _ struct{} `granary:\"name,drop\"` for one that was removed", tag)
-	case tag == "-" || isCause:
-		if tag != "-" {
+	case tag == "-" || n == b.errorStruct && !b.canCarry(f):
+		if isCause && tag != "-" {
 			b.causes = append(b.causes, f)
 		}
 		if size := f.Type.Size(); size > 0 {
 			n.skipped = append(n.skipped, field{node: &node{kind: kindSkipped, typ: f.Type, size: size}, offset: f.Offset})
 		}
 		return nil
-	case !f.IsExported() && !f.Anonymous && f.PkgPath != b.trusted:
+	case b.hidden(f):
 		return errors.New("an unexported field cannot be carried; export it, " +
 			"tag it `granary:\"-\"` to leave it out, or give its struct MarshalBinary and UnmarshalBinary")
 	case name == "":
@@ -214,6 +214,17 @@ func (b *builder) addField(n *node, f reflect.StructField, tag, path string) err
 	child, err := b.node(f.Type)
 	n.fields = append(n.fields, field{child, f.Offset, string(msgp.AppendString(nil, name)), path})
 	return err
+}
+
+func (b *builder) hidden(f reflect.StructField) bool {
+	return !f.IsExported() && !f.Anonymous && f.PkgPath != b.trusted
+}
+
+// canCarry tries f on another builder, since a failure leaves nodes half built.
+func (b *builder) canCarry(f reflect.StructField) bool {
+	trial := builder{trusted: b.trusted}
+	_, err := trial.finish((*builder).node, f.Type)
+	return err == nil && !b.hidden(f)
 }
 
 func (n *node) claim(name string, index int) error {

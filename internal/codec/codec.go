@@ -8,13 +8,15 @@
 //	struct              a map from field name to value, with every field
 //	tuple               an array
 //	time.Time           a timestamp if in UTC, else [timestamp, seconds east]
-//	own marshaler       bin for binary, str for text
+//	own marshaler       bin for binary, str for text, nil for a zero it can't read
+//	big.Float           bin, in its gob form
 //	reference           [grain type, key], or nil
 //	pointer             nil, or what it points to
 //	pointer to a nil    extension 1, whose one byte counts the pointers
 package codec
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"sync"
@@ -46,6 +48,8 @@ type Shared struct{}
 type Plan[T any] struct {
 	root *node
 	name string // starts the path in an error
+	// readsBack is set if only decoding shows that an encoding can be decoded.
+	readsBack bool
 }
 
 type planKey struct {
@@ -78,14 +82,15 @@ func cached[T any](tuple bool) (*Plan[T], error) {
 	if err != nil {
 		return nil, at(name, err)
 	}
-	p, _ := plans.LoadOrStore(key, &Plan[T]{root, name})
+	p, _ := plans.LoadOrStore(key, &Plan[T]{root, name, root.reaches((*node).mayNotDecode, map[*node]bool{})})
 	return p.(*Plan[T]), nil
 }
 
 // ForError returns a plan for the error type E, a value or a pointer. Unlike
 // [For] it carries unexported fields of E's own package, and it leaves to the
 // caller the fields of type error or []error in E's struct, which it returns
-// with their offsets from the start of that struct.
+// with their offsets from the start of that struct. Any other field of that
+// struct that cannot be carried is left out.
 func ForError[E error]() (*Plan[E], []reflect.StructField, error) {
 	t := reflect.TypeFor[E]()
 	var b builder
@@ -93,7 +98,7 @@ func ForError[E error]() (*Plan[E], []reflect.StructField, error) {
 	if err != nil {
 		return nil, nil, at(rootName(t), err)
 	}
-	return &Plan[E]{root, rootName(t)}, b.causes, nil
+	return &Plan[E]{root: root, name: rootName(t)}, b.causes, nil
 }
 
 // Append appends the encoding of *v to b. On failure it returns b as it was.
@@ -124,21 +129,31 @@ func (p *Plan[T]) DecodeStored(b []byte, v *T, site ident.Site) (*Unknown, error
 // AppendStored is like [Plan.Append], and puts the fields in u back with
 // their owners, or fails naming one whose owner is in doubt. It returns what
 // to pass next time if this encoding is stored; u itself never changes.
+//
+// It refuses what [Plan.DecodeStored] would, so that nothing unreadable is stored.
 func (p *Plan[T]) AppendStored(b []byte, v *T, u *Unknown) ([]byte, *Unknown, error) {
 	// With unknown fields, this pass only proves that v is finite.
 	out, err := p.Append(b, v)
-	if err != nil || u == nil {
-		return out, u, err
+	if err != nil {
+		return b, u, err
 	}
 	next, err := u.follow(p.root, unsafe.Pointer(v))
-	if err == nil {
+	if err == nil && next != nil {
 		out, err = encode(out[:len(b)], p.root, unsafe.Pointer(v), next, MaxBytes)
 	}
 	if err != nil {
 		return b, u, at(p.name, err)
 	}
+	if p.readsBack {
+		if _, err := p.DecodeStored(out[len(b):], new(T), nowhere{}); err != nil {
+			return b, u, fmt.Errorf("it could not be loaded again: %w", err)
+		}
+	}
 	return out, next, nil
 }
+
+// nowhere is the site of references that are decoded only to be thrown away.
+type nowhere struct{ ident.Site }
 
 // Detach makes *v what encoding and decoding it at site would deliver, and
 // fails whenever they would. Afterwards *v shares no mutable memory with what

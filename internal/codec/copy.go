@@ -83,8 +83,8 @@ func (c *copier) step(n *node, p unsafe.Pointer) (err error) {
 }
 
 func (c *copier) marshaled(n *node, p unsafe.Pointer) error {
-	// New state is zero, which many marshalers reject, and shares nothing.
-	if c.snapshot && n.view(p).IsZero() {
+	// A zero shares nothing.
+	if c.snapshot && n.view(p).IsZero() || n.travelsAsNil(p) {
 		return nil
 	}
 	data, err := n.marshal(p)

@@ -76,6 +76,9 @@ func (e *encoder) value(b []byte, n *node, p unsafe.Pointer, u *Unknown) ([]byte
 	case kindTime:
 		return appendTime(b, *(*time.Time)(p)), nil
 	case kindMarshaler:
+		if n.travelsAsNil(p) {
+			return msgp.AppendNil(b), nil
+		}
 		data, err := n.marshal(p)
 		if err != nil {
 			return nil, err

@@ -105,7 +105,7 @@ func (n *node) measure() {
 	case kindShared:
 		n.elem.measure()
 		n.least, n.most, n.steps = n.elem.least, n.elem.most, self
-		if n.holdsRef(map[*node]bool{}) {
+		if n.reaches(func(n *node) bool { return n.kind == kindRef }, map[*node]bool{}) {
 			n.strings, n.steps = n.elem.strings, n.elem.steps
 		}
 	case kindTime:
@@ -142,16 +142,24 @@ func (n *node) stringBytes(p unsafe.Pointer) (sum int) {
 	return sum
 }
 
-// holdsRef reports whether a reference can be reached from an n.
-func (n *node) holdsRef(seen map[*node]bool) bool {
+// reaches reports whether n, or a node that it leads to, is a match.
+func (n *node) reaches(match func(*node) bool, seen map[*node]bool) bool {
 	if n == nil || seen[n] {
 		return false
 	}
 	seen[n] = true
 	for _, f := range n.fields {
-		if f.holdsRef(seen) {
+		if f.reaches(match, seen) {
 			return true
 		}
 	}
-	return n.kind == kindRef || n.elem.holdsRef(seen)
+	return match(n) || n.key.reaches(match, seen) || n.elem.reaches(match, seen)
+}
+
+// mayNotDecode reports whether the decoder can refuse what the encoder made of
+// an n. Unmarshalers reject what they like, or make two map keys one; only the
+// decoder checks a reference's key in full; and a run of pointers costs more
+// credit than its bytes earn.
+func (n *node) mayNotDecode() bool {
+	return n.kind == kindMarshaler || n.kind == kindRef || n.kind == kindPointer && n.elem.kind == kindPointer
 }

@@ -99,9 +99,9 @@ func RegisterValue(name string, err error) {
 }
 
 // RegisterType lets errors.As find errors of type E, a value or a pointer, on
-// a caller that has registered it under the same name. A type that cannot be
-// carried whole is ignored: its errors deliver their text and what they wrap.
-// T and *T may share a name.
+// a caller that has registered it under the same name. Fields that cannot be
+// carried arrive as zero. Any other type that cannot be carried is ignored: its
+// errors deliver their text and what they wrap. T and *T may share a name.
 func RegisterType[E error](name string) {
 	plan, fields, err := codec.ForError[E]()
 	if err != nil {
@@ -132,7 +132,7 @@ func RegisterType[E error](name string) {
 			return nil, false
 		}
 		storeCauses(start(&e), fields, causes)
-		return e, true
+		return e, usable(e)
 	}
 
 	registering.Lock()
@@ -141,6 +141,20 @@ func RegisterType[E error](name string) {
 		r.types = append(slices.Clip(r.types), t)
 		registered.Store(&r)
 	}
+}
+
+// usable reports whether the methods of a copy work without the fields it lost.
+func usable(err error) bool {
+	defer ignorePanic()
+	_ = err.Error()
+	if e, ok := err.(interface{ Is(error) bool }); ok {
+		e.Is(errors.ErrUnsupported)
+	}
+	if e, ok := err.(interface{ As(any) bool }); ok {
+		e.As(new(*delivered))
+	}
+	wrapped(err)
+	return true
 }
 
 func loadCauses(p unsafe.Pointer, fields []reflect.StructField) map[string][]error {

@@ -69,8 +69,8 @@ func (s *survey) visit(err error, hidden bool) {
 			s.values = append(s.values, typedError{t, value})
 		}
 	}
-	for _, wrapped := range unwrap(err) {
-		s.visit(wrapped, hidden)
+	for _, inner := range unwrap(err) {
+		s.visit(inner, hidden)
 	}
 }
 
@@ -112,6 +112,10 @@ func as(err error, t reflect.Type) error {
 
 func unwrap(err error) []error {
 	defer ignorePanic()
+	return wrapped(err)
+}
+
+func wrapped(err error) []error {
 	switch e := err.(type) { //nolint:errorlint // one link of a chain
 	case interface{ Unwrap() error }:
 		return []error{e.Unwrap()}

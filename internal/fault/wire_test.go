@@ -186,8 +186,35 @@ func TestAs(t *testing.T) {
 	if _, ok := errors.AsType[batchError](got); !ok {
 		t.Error("the first error of its type was crowded out")
 	}
-	if _, ok := errors.AsType[*channelError](got); ok {
-		t.Error("an error arrived without its channel")
+	if _, ok := errors.AsType[*channelError](got); !ok {
+		t.Error("an error with a channel lost its type")
+	}
+}
+
+type fieldError struct {
+	Field  string
+	Value  any
+	Format func() string
+}
+
+func (e *fieldError) Error() string {
+	if e.Field == "" {
+		return e.Format()
+	}
+	return fmt.Sprint(e.Field, " is ", e.Value)
+}
+
+func TestUncarriableFieldsArriveAsZero(t *testing.T) {
+	fault.RegisterType[*fieldError]("bank.FieldError")
+	for sent, want := range map[*fieldError]*fieldError{
+		{Field: "age"}:            {Field: "age"},
+		{Field: "age", Value: -1}: {Field: "age"},
+		{Format: func() string { return "needs its function" }}: nil,
+	} {
+		got := returned(t, sent)
+		if typed, _ := errors.AsType[*fieldError](got); !reflect.DeepEqual(typed, want) || got.Error() != sent.Error() {
+			t.Errorf("%q arrived as %q, holding %#v", sent, got, typed)
+		}
 	}
 }
 
