@@ -37,7 +37,7 @@ type Table interface {
 	// whose conditions all hold, and reports which did. If a guard fails it
 	// applies nothing and returns [ErrGuard].
 	//
-	// After an error that is neither [ErrGuard] nor [ErrInvalid], the step may
+	// After any error but [ErrGuard], [ErrInvalid] and [ErrClosed], the step may
 	// have happened, or may still happen. Commit never retries it.
 	Commit(ctx context.Context, g Group) (applied []bool, err error)
 
@@ -51,6 +51,9 @@ var (
 	// ErrInvalid means that a request broke the rules of this package or a
 	// table's limits, and nothing was applied.
 	ErrInvalid = errors.New("store: invalid request")
+	// ErrClosed means that the store's owner has closed it for good, and nothing
+	// of this request was applied. Unlike an outage, it is not waited out.
+	ErrClosed = errors.New("the store is closed")
 )
 
 // A Version is a token that a writer chooses for one write of one key. Versions

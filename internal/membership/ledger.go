@@ -33,7 +33,8 @@ var (
 
 // hopeless reports whether trying again cannot help.
 func hopeless(err error) bool {
-	return errors.Is(err, errReplaced) || errors.Is(err, errUnreadable) || errors.Is(err, store.ErrInvalid)
+	return errors.Is(err, errReplaced) || errors.Is(err, errUnreadable) ||
+		errors.Is(err, store.ErrInvalid) || errors.Is(err, store.ErrClosed)
 }
 
 // A ledger is one cluster's membership records in the store.

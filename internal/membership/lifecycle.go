@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/store"
 )
 
 // Join makes the silo a member, and returns with its lease held. It first
@@ -135,8 +136,8 @@ func (n *Node) fence(ctx context.Context, id ident.SiloID) error {
 func (n *Node) fenceSelf(ctx context.Context) error {
 	for failures := 1; ; failures++ {
 		err := n.fence(ctx, n.cfg.Self.ID)
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, store.ErrClosed) {
+			return err
 		}
 		if !sleep(ctx, backoff(firstRetry, failures)) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)

@@ -121,6 +121,10 @@ func (n *Node) Lease() *Lease { return n.lease }
 // new node with a new ID. Its lease has ended by then.
 func (n *Node) Evicted() <-chan struct{} { return n.evicted }
 
+// StoreClosed reports whether this life ended because the store was closed.
+// Then [Node.Evicted] is closed too, but there is nothing to rejoin.
+func (n *Node) StoreClosed() bool { return errors.Is(context.Cause(n.life), store.ErrClosed) }
+
 // Suspect notes that a connection to a peer broke or a dial failed. It never
 // blocks.
 func (n *Node) Suspect(id ident.SiloID) {
@@ -158,6 +162,10 @@ func (n *Node) end(cause error) (first bool) {
 // die ends this life, for a cause that the silo did not choose.
 func (n *Node) die(cause error) {
 	if !n.end(cause) || !closed(n.admitted) {
+		return
+	}
+	if errors.Is(cause, store.ErrClosed) {
+		close(n.evicted)
 		return
 	}
 	if errors.Is(cause, errEvicted) {

@@ -11,7 +11,8 @@ import (
 
 var errConflict = fmt.Errorf("%w: the stored record is not the one that this activation read", fault.ErrConflict)
 
-// commitLoop commits group after group until the journal is closed or fenced.
+// commitLoop commits group after group until the journal is fenced, or it or the
+// store is closed.
 func (j *Journal) commitLoop() {
 	defer close(j.committed)
 	var (
@@ -62,6 +63,9 @@ func (j *Journal) commit(group []*write, request store.Group) bool {
 	case errors.Is(err, store.ErrGuard):
 		j.queue.fail(ErrFenced)
 		j.queue.resolve(group, func(int) outcome { return outcome{cause: ErrFenced} })
+	case errors.Is(err, store.ErrClosed):
+		j.queue.fail(err)
+		j.queue.resolve(group, func(int) outcome { return outcome{cause: err} })
 	case errors.Is(err, store.ErrInvalid):
 		j.queue.resolve(group, func(int) outcome { return outcome{cause: err, again: len(group) > 1} })
 	default:
@@ -82,6 +86,8 @@ func (j *Journal) settle(group []*write) {
 	}
 	records, intact, err := j.fence.replaceAndRead(j.running, keys)
 	if err != nil {
+		// No group may follow: its outcome would lift the doubt about this one.
+		j.queue.fail(fault.ErrStopped)
 		j.queue.strand(group, fmt.Errorf("%w before the store answered", fault.ErrStopped))
 		return
 	}

@@ -36,7 +36,7 @@ func (f *fence) create(ctx context.Context) error {
 	var pause backoff
 	for n := 1; ; n++ {
 		err := attempt(ctx, f.overwrite)
-		if err == nil || n == attempts || !pause.wait(ctx) {
+		if err == nil || errors.Is(err, store.ErrClosed) || n == attempts || !pause.wait(ctx) {
 			return err
 		}
 	}
@@ -58,7 +58,7 @@ func (f *fence) overwrite(ctx context.Context) error {
 
 // replaceAndRead shuts out every commit sent so far, then reads keys. intact
 // reports whether the fence still stood at the moment of that read. It retries
-// until ctx ends.
+// as [retry] does.
 func (f *fence) replaceAndRead(ctx context.Context, keys []string) (records []store.Record, intact bool, err error) {
 	// Repeats send the same operation, so at most one of them ever applies.
 	// Whether it was this one does not matter: on any reply, the old version

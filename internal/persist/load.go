@@ -2,6 +2,7 @@ package persist
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/granary/granary/internal/fault"
@@ -84,6 +85,9 @@ func (j *Journal) fetch(ctx context.Context, keys []string) ([]store.Record, err
 		}
 		if last = r.err; last == nil {
 			return r.records, nil
+		}
+		if errors.Is(last, store.ErrClosed) {
+			return nil, last
 		}
 		if !pause.wait(ctx) {
 			return nil, withLastError(ctx.Err(), last)

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/store"
 )
 
 const (
@@ -28,20 +31,25 @@ func (b *backoff) wait(ctx context.Context) bool {
 	}
 }
 
-// attempt makes one request to the store, which may hang.
+// attempt makes one request to the store, which may hang. A closed store stops
+// its silo, and the error says so.
 func attempt(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	return request(ctx)
+	err := request(ctx)
+	if errors.Is(err, store.ErrClosed) {
+		return fmt.Errorf("%w: %w", fault.ErrStopped, err)
+	}
+	return err
 }
 
-// retry repeats request until it succeeds or ctx ends.
+// retry repeats request until it succeeds, the store is closed or ctx ends.
 func retry(ctx context.Context, request func(context.Context) error) error {
 	var pause backoff
 	var err error
 	for ctx.Err() == nil {
-		if err = attempt(ctx, request); err == nil {
-			return nil
+		if err = attempt(ctx, request); err == nil || errors.Is(err, store.ErrClosed) {
+			return err
 		}
 		pause.wait(ctx)
 	}

@@ -5,6 +5,7 @@ package silo
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -48,6 +49,8 @@ type Silo struct {
 	// retire ends the supervisor, which closes retired.
 	retire  context.CancelFunc
 	retired chan struct{}
+	// abandoned belongs to the supervisor, and after it to the first Stop.
+	abandoned bool
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -80,7 +83,8 @@ func Start(ctx context.Context, config Config) (*Silo, error) {
 	return s, nil
 }
 
-// supervise gives the silo a new life whenever it is evicted.
+// supervise gives the silo a new life whenever it is evicted, until its store is
+// closed.
 func (s *Silo) supervise(ctx context.Context) {
 	defer close(s.retired)
 	for {
@@ -90,6 +94,10 @@ func (s *Silo) supervise(ctx context.Context) {
 			return
 		case <-l.members.Evicted():
 		}
+		if l.members.StoreClosed() {
+			s.abandon(l)
+			return
+		}
 		l.log.Warn("this silo was evicted; it drops its grains and rejoins")
 		l.kill(scheduler.ErrLeaseOver)
 		// It keeps its port if it can, for firewalls and for Advertise.
@@ -98,6 +106,10 @@ func (s *Silo) supervise(ctx context.Context) {
 			err := s.join(ctx, listen)
 			if err == nil {
 				break
+			}
+			if errors.Is(err, store.ErrClosed) {
+				s.abandon(l)
+				return
 			}
 			select {
 			case <-ctx.Done():
@@ -109,6 +121,16 @@ func (s *Silo) supervise(ctx context.Context) {
 		}
 	}
 }
+
+// abandon ends the last life of a silo whose store was closed under it.
+func (s *Silo) abandon(l *life) {
+	s.abandoned = true
+	l.log.Error("the store was closed before this silo was stopped; it drops its grains and fails every call")
+	s.router.Stop(done())
+	l.kill(fault.ErrStopped)
+}
+
+var errAbandoned = fmt.Errorf("the store was closed before the silo was stopped; call Stop first (%w)", store.ErrClosed)
 
 // Stop hands the silo's grains to the others and leaves the cluster. Later calls
 // wait for the first, and report nothing of their own.
@@ -136,6 +158,12 @@ func (s *Silo) end(ctx context.Context, gracefully func(*life) error) error {
 	<-s.retired
 	l := s.life.Load()
 	err := gracefully(l)
+	if !s.abandoned && l.members.StoreClosed() {
+		s.abandon(l)
+	}
+	if s.abandoned {
+		err = errAbandoned
+	}
 	s.router.Stop(done())
 	l.kill(fault.ErrStopped)
 	s.release(ctx)

@@ -5,7 +5,6 @@ package memory
 import (
 	"bytes"
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/tidwall/btree"
@@ -13,8 +12,6 @@ import (
 	"github.com/granary/granary/store"
 	"github.com/granary/granary/store/internal/rules"
 )
-
-var errClosed = errors.New("memory: the store is closed")
 
 // Store is a [store.Store] in memory. It has no goroutines, channels or timers,
 // so it works inside and across [testing/synctest] bubbles.
@@ -144,7 +141,7 @@ func (t *table) apply(batch store.Batch) {
 
 func (t *table) usable(ctx context.Context) error {
 	if t.closed {
-		return errClosed
+		return store.ErrClosed
 	}
 	return ctx.Err()
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // The stored format, which docs/storage-format.md describes.
@@ -140,8 +141,13 @@ func (d database) initialize(c *conn) error {
 // resolve returns the absolute path, free of symbolic links, of a file that
 // need not exist yet. Every name of a store must lead to the same files beside it.
 func resolve(path string) (string, error) {
-	if path == "" {
+	switch {
+	case path == "":
 		return "", errors.New("the path is empty")
+	case path == ":memory:":
+		return "", errors.New("this store is always in files; for one in memory, use memory.New()")
+	case strings.HasPrefix(path, "file:"):
+		return "", errors.New("URIs are not supported; give a plain path, or use memory.New() for a store in memory")
 	}
 	const linksMax = 40
 	for range linksMax {

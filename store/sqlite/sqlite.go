@@ -17,6 +17,7 @@ type Store struct{ data, control *table }
 
 // Open opens the store at path, and creates it if there is no file, or an empty
 // one. The directory must exist. Any other file is refused and left untouched.
+// So are SQLite's special names, ":memory:" and "file:" URIs.
 //
 // State is kept in path itself. Beside it go files whose names start with its
 // name and a hyphen; once every process has closed the store, path alone holds

@@ -256,13 +256,15 @@ func TestCopiesAreWholeStores(t *testing.T) {
 	expect(t, mustOpen(t, stopped).Data(), "k", "v")
 }
 
-func TestClosedStoreFails(t *testing.T) {
-	s := mustOpen(t, tempPath(t))
-	must(t, s.Close())
-	_, getErr := s.Data().Get(t.Context(), "k")
-	_, commitErr := s.Control().Commit(t.Context(), store.Group{})
-	if !errors.Is(getErr, errClosed) || !errors.Is(commitErr, errClosed) {
-		t.Fatalf("got %v and %v", getErr, commitErr)
+func TestSpecialNamesAreRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{":memory:", "file::memory:?cache=shared", "file:bank.db"} {
+		if _, err := Open(t.Context(), name); err == nil || !strings.Contains(err.Error(), "memory.New()") {
+			t.Errorf("Open(%q): %v", name, err)
+		}
+	}
+	if files, err := os.ReadDir("."); err != nil || len(files) > 0 {
+		t.Errorf("created %v, %v", files, err)
 	}
 }
 

@@ -18,8 +18,6 @@ const (
 	closePatience = 2 * time.Second
 )
 
-var errClosed = errors.New("the store is closed")
-
 // A table is one database, with one connection for commits and a few for reads.
 // A goroutine owns a connection from taking it out of its channel until putting
 // it back; channels serve those who wait in order.
@@ -122,7 +120,7 @@ func (t *table) borrow(ctx context.Context, from chan *conn) (*conn, error) {
 	case c := <-from:
 		return c, nil
 	case <-t.closed:
-		return nil, errClosed
+		return nil, store.ErrClosed
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/granary/granary/store"
 )
 
 // gatePatience is how long a writer defers to the one that is next in line.
@@ -112,7 +114,7 @@ func (l *fileLock) lock(ctx context.Context, closed <-chan struct{}) error {
 			}
 			return err
 		case <-closed:
-			return errClosed
+			return store.ErrClosed
 		case <-ctx.Done():
 			return ctx.Err()
 		}

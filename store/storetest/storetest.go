@@ -3,13 +3,16 @@ package storetest
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"testing"
 
 	"github.com/granary/granary/store"
 )
 
 // Run tests a back end. Each subtest calls open once, for an empty store, and
-// open arranges to close it with t.Cleanup. Subtests run one at a time.
+// open arranges to close it with t.Cleanup. Subtests run one at a time. One
+// closes the store itself, if it is an [io.Closer], so Close must bear repeating.
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	tests := []struct {
 		name string
@@ -40,6 +43,28 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		s := open(t)
 		testIndependentTables(table{t, s.Data()}, table{t, s.Control()})
 	})
+	t.Run("Closed", func(t *testing.T) { testClosed(t, open(t)) })
+}
+
+func testClosed(t *testing.T, s store.Store) {
+	closer, ok := s.(io.Closer)
+	if !ok {
+		t.Skip("the store has no Close method")
+	}
+	tables := []store.Table{s.Data(), s.Control()}
+	if err := closer.Close(); err != nil {
+		t.Fatalf("Close: %v", err)
+	}
+	for _, closed := range tables {
+		_, getErr := closed.Get(t.Context(), "k")
+		_, scanErr := closed.Scan(t.Context(), store.Range{Limit: 1})
+		_, commitErr := closed.Commit(t.Context(), batch(put("k", store.Any, "v")))
+		for method, err := range map[string]error{"Get": getErr, "Scan": scanErr, "Commit": commitErr} {
+			if !errors.Is(err, store.ErrClosed) {
+				t.Errorf("%s after Close: got %v, want store.ErrClosed", method, err)
+			}
+		}
+	}
 }
 
 // A table is the table under test. Its helpers end the test on an error, so
