@@ -100,7 +100,7 @@ func (c Config) settings() (silo.Config, error) {
 	var mistakes []error
 	check := func(field string, err error) {
 		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("Config.%s: %w", field, err))
+			mistakes = append(mistakes, fmt.Errorf("invalid Config.%s: %w", field, err))
 		}
 	}
 	s := silo.Config{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
@@ -32,7 +33,9 @@ type State[T any] struct {
 	plan    *codec.Plan[T]
 	version store.Version
 	// unknown holds the stored fields that T lacks, for the next write to keep.
-	unknown  *codec.Unknown
+	unknown *codec.Unknown
+	// initial is what the constructor put in Value, or nil for zero.
+	initial  *T
 	updating bool
 }
 
@@ -45,7 +48,14 @@ func NewState[T any](g *Grain, name string) *State[T] {
 }
 
 func (s *State[T]) load(record persist.Record) (err error) {
-	if s.plan, err = codec.For[T](); err != nil || record.Version == store.Absent {
+	if s.plan, err = codec.For[T](); err != nil {
+		return err
+	}
+	if !reflect.ValueOf(&s.Value).Elem().IsZero() {
+		s.initial = new(T)
+		*s.initial, err = s.copyOf(&s.Value)
+	}
+	if err != nil || record.Version == store.Absent {
 		return err
 	}
 	var value T
@@ -54,6 +64,13 @@ func (s *State[T]) load(record persist.Record) (err error) {
 	}
 	s.Value, s.version = value, record.Version
 	return nil
+}
+
+func (s *State[T]) copyOf(value *T) (zero T, _ error) {
+	if value == nil {
+		return zero, nil
+	}
+	return s.plan.Snapshot(value)
 }
 
 // Exists reports whether the store holds this state.
@@ -91,22 +108,31 @@ func (s *State[T]) Update(_ context.Context, fn func(*T) error) error {
 			return s.refuse(err)
 		}
 		s.updating = true
-		defer func() { s.updating = false }()
+		changed := false
+		defer func() { // deferred, because the method may recover from fn's panic
+			if s.updating = false; !changed {
+				s.Value = before
+			}
+		}()
 		if err := fn(&s.Value); err != nil {
-			s.Value = before
 			return err
 		}
+		changed = true
 		return s.write()
 	})
 }
 
-// Clear removes the state from the store, and sets Value to zero.
+// Clear removes the state from the store, and sets Value to what it is in a grain
+// that has never been written.
 func (s *State[T]) Clear(context.Context) error {
 	return s.operate(func() error {
 		return s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
-			err := journal.Clear(id, s.name, s.version)
-			if err == nil {
-				s.Value, s.version, s.unknown = *new(T), store.Absent, nil
+			value, err := s.copyOf(s.initial)
+			if err != nil {
+				return s.refuse(err)
+			}
+			if err = journal.Clear(id, s.name, s.version); err == nil {
+				s.Value, s.version, s.unknown = value, store.Absent, nil
 			}
 			return err
 		})

@@ -217,3 +217,45 @@ func TestBusyReentrantGrainStillDeactivates(t *testing.T) {
 		check(t, group.Wait())
 	})
 }
+
+func TestAllTakesTurnsEvenWithAContextThatNamesNoRequest(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		began := time.Now()
+		check(t, w.puppet("p").Do(t.Context(), w.s(func(_ context.Context, p *puppet) error {
+			fn := func(ctx context.Context) error {
+				_ = w.note("in")
+				time.Sleep(time.Second)
+				_ = w.note("out")
+				p.scratch++
+				err := errors.Join(p.other(fmt.Sprint(p.scratch)).Do(ctx, w.blocking(5*time.Second)), granary.Sleep(ctx, 5*time.Second))
+				p.scratch++
+				return err
+			}
+			return granary.All(context.Background(), fn, fn)
+		})))
+		w.wantEvents(t, "in", "out", "in", "out")
+		took(t, began, 12*time.Second, 12*time.Second)
+	})
+}
+
+func TestCallLetBackInByOnDeactivateCannotOutliveIt(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		straggle := w.s(func(ctx context.Context, p *puppet) error {
+			_ = granary.Await(ctx, func(context.Context) error { time.Sleep(5 * time.Second); return nil })
+			return w.note(fmt.Sprint("write refused: ", increment(ctx, p) != nil))
+		})
+		w.onDeactivate = func(ctx context.Context, p *puppet, _ granary.Reason) error {
+			if p.life != 1 {
+				return nil
+			}
+			ctx, cancel := context.WithTimeout(granary.AllowReentry(ctx), time.Second)
+			defer cancel()
+			return p.other("b").Do(ctx, w.calling(straggle, "a"))
+		}
+		w.deactivate(t, "a")
+		w.inspect(t, "a")
+		time.Sleep(10 * time.Second)
+		w.wantEvents(t, "write refused: true")
+		check(t, w.puppet("a").Do(t.Context(), w.s(increment)))
+	})
+}

@@ -240,3 +240,17 @@ func TestIsolatedSiloRunsNoTurnBesideItsSuccessor(t *testing.T) {
 		wantEqual(t, "count", w.inspect(t, "p").n, 1)
 	})
 }
+
+func TestGrainThatKeepsTellingItselfDoesNotHoldUpStop(t *testing.T) {
+	local.run(t, setUp{}, func(t *testing.T, w *world) {
+		var again int
+		again = w.s(func(ctx context.Context, p *puppet) error {
+			return errors.Join(p.other("p").Tell(ctx, again), granary.Sleep(ctx, 20*time.Millisecond))
+		})
+		check(t, w.puppet("p").Tell(t.Context(), again))
+		time.Sleep(time.Second)
+		began := time.Now()
+		w.Stop(w.caller)
+		took(t, began, 0, 3*time.Second)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -187,5 +188,96 @@ func TestCallDepthIsBounded(t *testing.T) {
 		var recurse int
 		recurse = w.s(func(ctx context.Context, p *puppet) error { return p.other(strconv.Itoa(p.scratch%7)).Do(ctx, recurse) })
 		wantError(t, w.puppet("p").Do(t.Context(), recurse), granary.ErrOverloaded, "the limit is 256 (Limits.Depth)")
+	})
+}
+
+func TestCallBackAfterTheCallerHasLeftIsNoDeadlock(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		report := w.s(func(ctx context.Context, p *puppet) error {
+			time.Sleep(2 * time.Second)
+			return p.other("a").Do(context.WithoutCancel(ctx), w.noting("reported"))
+		})
+		check(t, w.puppet("a").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+			short, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			_ = p.other("b").Do(short, report)
+			return granary.Sleep(ctx, 5*time.Second)
+		})))
+		w.wantEvents(t, "reported")
+	})
+}
+
+func TestDetachedGoroutineWithItsOwnTimeoutIsNoDeadlock(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		detached := make(chan error, 1)
+		check(t, w.puppet("a").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+			own, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+			go func() {
+				defer cancel()
+				time.Sleep(time.Second)
+				detached <- p.other("a").Do(own, nothing)
+			}()
+			return granary.Sleep(ctx, 5*time.Second)
+		})), <-detached)
+	})
+}
+
+func TestTurnKeptForSomethingElseIsNoDeadlock(t *testing.T) {
+	for name, keep := range map[string]script{
+		"WaitGroup": func(context.Context, *puppet) error {
+			var group errgroup.Group
+			group.Go(func() error { time.Sleep(3 * time.Second); return nil })
+			return group.Wait()
+		},
+		"Update": func(ctx context.Context, p *puppet) error {
+			return p.tally.Update(ctx, func(*tally) error { return granary.Sleep(ctx, 3*time.Second) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			everyWay(t, reentrant, func(t *testing.T, w *world) {
+				callBack := w.s(func(ctx context.Context, p *puppet) error {
+					time.Sleep(time.Second)
+					return p.other("a").Do(ctx, nothing)
+				})
+				check(t, w.puppet("a").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+					return granary.All(ctx,
+						func(ctx context.Context) error { return p.other("b").Do(ctx, callBack) },
+						func(ctx context.Context) error { return keep(ctx, p) })
+				})))
+			})
+		})
+	}
+}
+
+func TestCycleThroughARequestThatWantsItsTurnBack(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		first := start(func() error {
+			return w.puppet("b").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error { return p.other("a").Weave(ctx, w.napping()) }))
+		})
+		began := time.Now()
+		wantError(t, w.puppet("a").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+			return p.tally.Update(ctx, func(*tally) error { return p.other("b").Do(ctx, nothing) })
+		})), granary.ErrDeadlock)
+		took(t, began, time.Second, 2*time.Second)
+		check(t, <-first)
+	})
+}
+
+func TestTwoGrainsThatEachKeepTheirTurn(t *testing.T) {
+	everyWay(t, reentrant, func(t *testing.T, w *world) {
+		call := func(from, to string) <-chan error {
+			return start(func() error {
+				return w.puppet(from).Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+					time.Sleep(time.Second)
+					var group errgroup.Group
+					group.Go(func() error { return p.other(to).Do(ctx, nothing) })
+					return group.Wait()
+				}))
+			})
+		}
+		a, b := call("a", "b"), call("b", "a")
+		wantError(t, errors.Join(<-a, <-b), granary.ErrDeadlock, "keeps its turn")
+		wantEqual(t, "calls failed", w.deadlocks(), 1)
+		wantEqual(t, "it is logged", len(w.noted()) == 0 && strings.Contains(w.log(), "break a deadlock"), true)
 	})
 }

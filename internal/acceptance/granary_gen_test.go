@@ -769,6 +769,54 @@ func (r TenantedRef) Echo(ctx context.Context) (granary.Compound[granary.UUID], 
 	return res.Value, err
 }
 
+// DoormanRef refers to one [Doorman] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type DoormanRef struct{ ref codegen.Ref }
+
+var _ Doorman = DoormanRef{}
+
+var doormanType = codegen.NewType[Doorman, string]("Doorman")
+
+// GetDoorman returns a ref, whose calls are made through c, to the grain with this key.
+func GetDoorman(c granary.Caller, key string) DoormanRef {
+	return DoormanRef{doormanType.Ref(c, key)}
+}
+
+// HostDoorman lets a silo host [Doorman] grains, each activation made by ctor.
+func HostDoorman(ctor func(*granary.Grain, string) Doorman, opts ...granary.HostOption) granary.GrainType {
+	return doormanType.Host(ctor, opts, doormanAdmit)
+}
+
+// Key returns the grain's key.
+func (r DoormanRef) Key() string { return doormanType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r DoormanRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Doorman", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r DoormanRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r DoormanRef) String() string { return r.ID().String() }
+
+type doormanAdmitArgs struct {
+	Guest *quitter `granary:"guest"`
+}
+
+var doormanAdmit = codegen.NewMethod(doormanType, "Admit", codegen.Traits{},
+	func(ctx context.Context, g Doorman, a doormanAdmitArgs) (r codegen.None, err error) {
+		err = g.Admit(ctx, a.Guest)
+		return r, err
+	})
+
+// Admit calls [Doorman.Admit] on the grain.
+func (r DoormanRef) Admit(ctx context.Context, guest *quitter) error {
+	_, err := doormanAdmit.Call(ctx, r.ref, doormanAdmitArgs{guest})
+	return err
+}
+
 func init() {
 	codegen.RegisterError("github.com/granary/granary/internal/acceptance.ErrEmpty", ErrEmpty)
 	codegen.RegisterErrorType[*LimitError]("github.com/granary/granary/internal/acceptance.LimitError")

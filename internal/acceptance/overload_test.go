@@ -105,18 +105,20 @@ func TestStuckGrainIsDiscardedInTheEnd(t *testing.T) {
 		local.run(t, setUp{configure: func(c *granary.Config) { c.StuckTimeout = time.Minute }}, func(t *testing.T, w *world) {
 			release := make(chan struct{})
 			defer close(release)
-			hangIn := func(here string, p *puppet) error {
-				if here == where && p.life == 1 {
-					hang(release)
+			hangIn := func(here string) script {
+				return func(_ context.Context, p *puppet) error {
+					if here == "method" {
+						p.Deactivate()
+					}
+					if here == where && p.life == 1 {
+						hang(release)
+					}
+					return nil
 				}
-				return nil
 			}
-			w.onActivate = func(_ context.Context, p *puppet) error { return hangIn("OnActivate", p) }
-			w.onDeactivate = func(_ context.Context, p *puppet, _ granary.Reason) error { return hangIn("OnDeactivate", p) }
-			check(t, w.puppet("p").Tell(t.Context(), w.s(func(_ context.Context, p *puppet) error {
-				p.Deactivate()
-				return hangIn("method", p)
-			})))
+			w.onActivate = hangIn("OnActivate")
+			w.onDeactivate = func(ctx context.Context, p *puppet, _ granary.Reason) error { return hangIn("OnDeactivate")(ctx, p) }
+			check(t, w.puppet("p").Tell(t.Context(), w.s(hangIn("method"))))
 			time.Sleep(time.Second)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()

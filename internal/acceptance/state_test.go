@@ -191,3 +191,25 @@ func TestStoreOutageStallsCallsAndHarmsNothing(t *testing.T) {
 		wantEqual(t, "after the outage", w.inspect(t, "p"), snapshot{before.life, 1, before.silo})
 	})
 }
+
+func TestClearAndRollbackLeaveWhatAFreshActivationWouldHave(t *testing.T) {
+	local.run(t, setUp{}, func(t *testing.T, w *world) {
+		var seen *granary.State[map[string]int]
+		w.onConstruct = func(p *puppet) {
+			seen = granary.NewState[map[string]int](p.Grain, "seen")
+			seen.Value = map[string]int{"initial": 1}
+		}
+		check(t, w.puppet("p").Do(t.Context(), w.s(func(ctx context.Context, _ *puppet) (err error) {
+			for range 2 {
+				seen.Value["added"]++
+				err = errors.Join(err, seen.Write(ctx), seen.Clear(ctx))
+			}
+			defer func() { _ = w.note(fmt.Sprint(recover(), " ", seen.Value)) }()
+			return errors.Join(err, seen.Update(ctx, func(m *map[string]int) error {
+				clear(*m)
+				panic("half-way")
+			}))
+		})))
+		w.wantEvents(t, "half-way map[initial:1]")
+	})
+}

@@ -129,7 +129,22 @@ func TestCollection(t *testing.T) {
 func TestAdvanceMovesOnlyTheGrainsClock(t *testing.T) {
 	local.run(t, setUp{}, func(t *testing.T, w *world) {
 		w.Advance(24 * time.Hour)
-		w.setting(t, "p", func(p *puppet) { _ = w.note(p.Now().Sub(time.Now()).String()) })
+		w.setting(t, "p", func(p *puppet) { _ = w.note(time.Until(p.Now()).String()) })
 		w.wantEvents(t, "24h0m0s")
+	})
+}
+
+func TestResetsDoNotPileUpTicks(t *testing.T) {
+	local.run(t, setUp{}, func(t *testing.T, w *world) {
+		w.setting(t, "p", func(p *puppet) {
+			timer := p.After(0, func(context.Context) error { return w.note("tick") })
+			before := liveHeap()
+			for range 50_000 {
+				timer.Reset(0)
+				time.Sleep(time.Microsecond)
+			}
+			_ = w.note(fmt.Sprint("grew: ", liveHeap()-before > 2<<20))
+		})
+		w.wantEvents(t, "grew: false", "tick")
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -274,5 +275,42 @@ func TestKeysAreExactBytes(t *testing.T) {
 		}
 		wantError(t, w.puppet(strings.Repeat("k", 1025)).Do(t.Context(), nothing), granary.ErrNotRun, "the limit is 1024")
 		wantError(t, w.puppet(strings.Repeat("k", 1<<20)).Tell(t.Context(), nothing), granary.ErrNotRun, "the limit is 1024")
+	})
+}
+
+// A quitter ends the goroutine that decodes it, as t.Fatal would.
+type quitter struct{ Armed bool }
+
+func (quitter) MarshalText() ([]byte, error) { return []byte("x"), nil }
+
+func (*quitter) UnmarshalText([]byte) error {
+	runtime.Goexit()
+	return nil
+}
+
+//granary:grain
+type Doorman interface {
+	Admit(ctx context.Context, guest *quitter) error
+}
+
+type doorman struct{}
+
+func (doorman) Admit(context.Context, *quitter) error { return nil }
+
+func TestGoexitWhileDecodingWedgesNothing(t *testing.T) {
+	for _, options := range [][]granary.HostOption{nil, {granary.MayInterleave(func(granary.Call) bool { return false })}} {
+		host := HostDoorman(func(*granary.Grain, string) Doorman { return doorman{} }, options...)
+		remote.run(t, setUp{more: []granary.GrainType{host}}, func(t *testing.T, w *world) {
+			wantError(t, GetDoorman(w.caller, "d").Admit(t.Context(), &quitter{true}), granary.ErrNotRun, "Goexit")
+			check(t, GetDoorman(w.caller, "d").Admit(t.Context(), nil))
+		})
+	}
+}
+
+func TestNilContextOrSiloIsNamed(t *testing.T) {
+	local.run(t, setUp{}, func(t *testing.T, w *world) {
+		var none context.Context
+		wantError(t, w.puppet("p").Do(none, nothing), granary.ErrNotRun, "the context is nil")
+		wantError(t, GetPuppet((*granary.Silo)(nil), "p").Do(t.Context(), nothing), granary.ErrNotRun, "reference is zero")
 	})
 }

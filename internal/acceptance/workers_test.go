@@ -128,3 +128,19 @@ func TestWorkersCannotHaveState(t *testing.T) {
 		wantError(t, w.puppet("p").Do(t.Context(), nothing), granary.ErrNotRun, "cannot have state")
 	})
 }
+
+func TestPoolMakesDoWhileAnotherWorkerCannotActivate(t *testing.T) {
+	local.run(t, workers(2), func(t *testing.T, w *world) {
+		w.onActivate = func(_ context.Context, p *puppet) error {
+			if p.life > 1 {
+				return ErrEmpty
+			}
+			return nil
+		}
+		pool := GetWorker(w.caller, "pool")
+		busy := start(func() error { return pool.Do(t.Context(), w.blocking(20*time.Second)) })
+		check(t, pool.Do(t.Context(), w.working(0)), <-busy)
+		w.wantEvents(t, "1")
+		wantEqual(t, "few attempts", w.lives < 20, true)
+	})
+}

@@ -147,13 +147,20 @@ func (a *Activation) failed(cause error) error {
 	return err
 }
 
+var errOutlived = errors.New("OnDeactivate returned while a call that it had let back in was still open")
+
 // closer is the task that ends a drained activation.
 type closer Activation
 
 func (cl *closer) Run() {
 	a, c := (*Activation)(cl), (*Activation)(cl).catalog()
 	defer c.ending.Add(-1)
-	defer a.leave(nil)
+	defer func() {
+		if !a.Seat.Vacant() {
+			a.Seat.Discard(errOutlived)
+		}
+		a.leave(nil)
+	}()
 	a.stopTimers()
 	hook, ok := a.Instance.Object().(deactivator)
 	if !ok {

@@ -60,8 +60,11 @@ type slotHost Slot
 
 func (h *slotHost) String() string { return (*Slot)(h).ID().String() }
 
-func (h *slotHost) Grow() *scheduler.Seat {
+func (h *slotHost) Grow(first bool) *scheduler.Seat {
 	c := h.table.catalog
+	if f := h.failure.Load(); f != nil && !first && c.Scheduler.Now() < f.retryAt {
+		return nil // the pool makes do until a sweep asks again
+	}
 	stopping := c.stop.Load() != nil
 	if c.life.Err() != nil || stopping && !c.mayRevive((*Slot)(h).ID()) {
 		return nil

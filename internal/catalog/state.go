@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/fault"
@@ -60,10 +61,8 @@ func (a *Activation) loadStates(ctx context.Context) error {
 }
 
 func checkStateName(name string, earlier []string) error {
-	for _, other := range earlier {
-		if other == name {
-			return fmt.Errorf("two states are named %q", name)
-		}
+	if slices.Contains(earlier, name) {
+		return fmt.Errorf("two states are named %q", name)
 	}
 	return ident.CheckName(name)
 }

@@ -29,7 +29,7 @@ const (
 // If ctx ends first, the error names what is still open.
 func (c *Catalog) Stop(ctx context.Context) error {
 	c.stop.Store(&ctx)
-	s := stopper{Catalog: c, graceEnds: time.Now().Add(queueGrace), revivals: map[ident.GrainID]int{}}
+	s := stopper{Catalog: c, graceEnds: time.Now().Add(queueGrace), revivals: map[ident.GrainID]int{}, lines: map[*Slot]shortest{}}
 	if deadline, ok := ctx.Deadline(); ok {
 		s.graceEnds = time.Now().Add(min(queueGrace, time.Until(deadline)/4))
 	}
@@ -53,6 +53,7 @@ type stopper struct {
 	graceEnds time.Time
 	lastEnded int64
 	revivals  map[ident.GrainID]int
+	lines     map[*Slot]shortest
 }
 
 // pass drains what may be drained now, and returns how many activations remain.
@@ -69,7 +70,7 @@ func (s *stopper) pass(ctx context.Context, tables []*Table) int {
 			if lastHost && !inGrace {
 				a.slot.Gate.RejectOutsiders(fault.ErrStopped)
 			}
-			if a.late && !quiet || lastHost && (inGrace || a.late) && a.slot.Gate.Waiting() > 0 {
+			if a.late && !quiet || lastHost && (inGrace || a.late) && s.catchingUp(a) {
 				continue
 			}
 			if a.drain(Shutdown) && a.late {
@@ -84,6 +85,30 @@ func (s *stopper) pass(ctx context.Context, tables []*Table) int {
 		}
 	}
 	return s.Activations()
+}
+
+// catchingUp reports whether calls wait for the grain, and their line has been
+// getting shorter. One that keeps calling itself is not woken again.
+func (s *stopper) catchingUp(a *Activation) bool {
+	waiting := a.slot.Gate.Waiting()
+	if waiting == 0 {
+		delete(s.lines, a.slot)
+		return false
+	}
+	best, seen := s.lines[a.slot]
+	if !seen || waiting < best.length {
+		s.lines[a.slot] = shortest{waiting, time.Now()}
+	} else if a.late && time.Since(best.at) > queueGrace {
+		s.spent.Store(a.ID(), struct{}{})
+		return false
+	}
+	return true
+}
+
+// shortest is the least that a line has been.
+type shortest struct {
+	length int
+	at     time.Time
 }
 
 func (s *stopper) revived(a *Activation) {

@@ -32,7 +32,10 @@ type Timer struct {
 	// setting changes with every Stop and Reset, which voids a tick that was due
 	// under the one before.
 	setting uint64
+	// due is the setting under which the timer last fired.
+	due     uint64
 	armed   bool
+	waiting bool // a tick is in line
 	running bool
 }
 
@@ -90,8 +93,22 @@ func (t *Timer) disarm() {
 }
 
 func (t *Timer) wind() {
-	k := &tick{timer: t, setting: t.setting}
-	t.clock = time.AfterFunc(t.delay, k.submit)
+	setting := t.setting
+	t.clock = time.AfterFunc(t.delay, func() { t.fire(setting) })
+}
+
+// fire puts a tick in line, unless a voided one is still there to be used.
+func (t *Timer) fire(setting uint64) {
+	x := t.activation.extras.Load()
+	x.mu.Lock()
+	submit := setting == t.setting && !t.waiting
+	if setting == t.setting {
+		t.due, t.waiting = setting, true
+	}
+	x.mu.Unlock()
+	if submit {
+		(&tick{timer: t}).submit()
+	}
 }
 
 func (a *Activation) stopTimers() {
@@ -110,7 +127,6 @@ func (a *Activation) stopTimers() {
 // A tick is one firing of a timer.
 type tick struct {
 	timer   *Timer
-	setting uint64
 	request *scheduler.Request
 }
 
@@ -150,7 +166,7 @@ func (k *tick) begin() bool {
 	t, x := k.timer, k.timer.activation.extras.Load()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if t.setting != k.setting {
+	if t.waiting = false; t.due != t.setting {
 		return false
 	}
 	t.running = true

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The two outcomes. A failure raised by the runtime matches exactly one.
@@ -38,7 +39,14 @@ func Unknown(format string, args ...any) error {
 // speaks of some other operation.
 type verdict struct{ outcome, cause error }
 
-func (v *verdict) Error() string { return v.cause.Error() + " (" + v.outcome.Error() + ")" }
+// Error states one outcome, in place of any that the cause ends with.
+func (v *verdict) Error() string {
+	text := v.cause.Error()
+	for _, outcome := range [...]error{ErrNotRun, ErrUnknownOutcome} {
+		text = strings.TrimSuffix(text, " ("+outcome.Error()+")")
+	}
+	return text + " (" + v.outcome.Error() + ")"
+}
 
 func (v *verdict) Is(target error) bool {
 	if target == ErrNotRun || target == ErrUnknownOutcome {

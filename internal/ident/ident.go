@@ -2,6 +2,7 @@
 package ident
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -52,11 +53,11 @@ func Printable(s string) string {
 func CheckName(name string) error {
 	switch {
 	case name == "":
-		return fmt.Errorf("the name is empty")
+		return errors.New("the name is empty")
 	case len(name) > MaxNameBytes:
 		return fmt.Errorf("the name has %d bytes; the limit is %d", len(name), MaxNameBytes)
 	case strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) }):
-		return fmt.Errorf("the name %q may hold only letters, digits and . _ - :", name)
+		return fmt.Errorf("the name %q may hold only letters, digits, dots, underscores, hyphens and colons", name)
 	}
 	return nil
 }

@@ -58,11 +58,12 @@ func KindOf(t reflect.Type) (kind KeyKind, ok bool) {
 // Check reports why text is not the canonical text of a key of this kind.
 // Only that one spelling is accepted: another would name another grain.
 func (k KeyKind) Check(text string) error {
-	id, ext, compound := text, "", false
+	id, ext := text, ""
 	switch k {
 	case StringKey:
 		return checkLength(text)
 	case Int64CompoundKey, UUIDCompoundKey:
+		var compound bool
 		if id, ext, compound = strings.Cut(text, "+"); !compound {
 			return fmt.Errorf("key %s is not a compound key, which is written ID+Ext", Printable(text))
 		}

@@ -11,7 +11,10 @@ import (
 	"github.com/granary/granary/internal/scheduler"
 )
 
-var errNoGrain = errors.New("the reference is zero; get one from the generated Get function")
+var (
+	errNoGrain   = errors.New("the reference is zero; get one from the generated Get function, with a silo or a grain")
+	errNoContext = errors.New("the context is nil")
+)
 
 // Call calls the method on the grain that ref refers to. Results beside an
 // error are zero.
@@ -20,6 +23,8 @@ func (m *Method[G, A, R]) Call(ctx context.Context, ref ident.Ref, args A) (resu
 	switch {
 	case from == nil || from.router == nil:
 		return results, fault.NotRun("granary: %s: %w", m.fullName, errNoGrain)
+	case ctx == nil:
+		return results, m.notRun(ref.Key, errNoContext)
 	case m.Timeout > 0 || from.router.Outgoing != nil:
 		return m.callWrapped(ctx, from, ref.Key, args)
 	}
@@ -74,7 +79,7 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 	if err != nil {
 		return results, m.notRun(key, err)
 	}
-	if out.Caller != nil {
+	if out.HasTurn() {
 		defer func() { // deferred, because the callee may call runtime.Goexit
 			if interrupted := out.Resume(); interrupted != nil {
 				results, err = *new(R), interrupted

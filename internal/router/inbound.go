@@ -20,10 +20,9 @@ import (
 // run on a pooled one, so the user's code never holds up a connection.
 type inbound struct {
 	request scheduler.Request
-	// link is the request's parent, unless its caller is on this silo and waiting.
-	link link
-	// answer takes the reply for such a caller.
-	answer chan []byte
+	// link is the request's parent, unless there is a waiter.
+	link   link
+	waiter *waiter
 	life   *Life
 	served served
 	// body is a copy of the call, whose arguments start at args.
@@ -33,14 +32,19 @@ type inbound struct {
 	oneWay   bool
 }
 
-func (l *Life) serveCall(r transport.Request) {
-	in := &inbound{life: l, link: link{conn: r.Conn, id: r.ID, life: l}, oneWay: r.ID == 0}
-	in.accept(nil, r.Body, r.Meta)
+// A waiter is a caller on this silo that waits for an encoded reply.
+type waiter struct {
+	ctx    context.Context
+	answer chan []byte
 }
 
-// accept brings a call to its grain's gate, or answers it. Parent is the
-// caller's context, or nil if that is out of reach.
-func (in *inbound) accept(parent context.Context, body []byte, metadata map[string]string) { //nolint:revive // the context is data here, and optional
+func (l *Life) serveCall(r transport.Request) {
+	in := &inbound{life: l, link: link{conn: r.Conn, id: r.ID, life: l}, oneWay: r.ID == 0}
+	in.accept(r.Body, r.Meta)
+}
+
+// accept brings a call to its grain's gate, or answers it.
+func (in *inbound) accept(body []byte, metadata map[string]string) {
 	l := in.life
 	h, args, err := parseHeader(body)
 	if err != nil {
@@ -52,8 +56,11 @@ func (in *inbound) accept(parent context.Context, body []byte, metadata map[stri
 		in.refuseUnknown(h)
 		return
 	}
-	if parent == nil {
-		parent, in.link.Context = &in.link, context.Background()
+	var parent context.Context = &in.link
+	if in.waiter != nil {
+		parent = in.waiter.ctx
+	} else {
+		in.link.Context = context.Background()
 		if len(metadata) > 0 || len(h.passes) > 0 {
 			in.link.Context = scheduler.WithChain(in.link.Context, scheduler.Chain{Metadata: metadata, Passes: h.passes})
 		}
@@ -62,6 +69,7 @@ func (in *inbound) accept(parent context.Context, body []byte, metadata map[stri
 	in.deadline, in.body, in.args = now.Add(h.timeout), codec.NewBuffer(), args
 	in.body.Bytes = append(in.body.Bytes, body...)
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
+	in.request.CallerLeaves()
 	if in.link.conn != nil && !in.oneWay {
 		in.link.conn.Track(in.link.id, in)
 	}
@@ -89,17 +97,34 @@ func (in *inbound) submit(key string, now scheduler.Instant) {
 }
 
 func (in *inbound) submitByPredicate(key string) {
-	args, err := in.served.method.decodeArgs(in.body.Bytes[in.args:], &in.life.router.origin)
-	var mode scheduler.Mode
-	if err == nil {
-		mode, err = in.served.mode(in.served.method.describeMethod(), key, args)
+	classify := func() error {
+		args, err := in.served.method.decodeArgs(in.body.Bytes[in.args:], &in.life.router.origin)
+		if err != nil {
+			return err
+		}
+		mode, err := in.served.mode(in.served.method.describeMethod(), key, args)
+		in.request.SetMode(mode)
+		return err
 	}
-	if err != nil {
-		in.Reject(err)
-		return
+	if in.prepare(classify, func() {}) {
+		in.submit(key, in.life.Scheduler.Now())
 	}
-	in.request.SetMode(mode)
-	in.submit(key, in.life.Scheduler.Now())
+}
+
+var errGoexit = fmt.Errorf("%w: runtime.Goexit was called before the method began", fault.ErrPanic)
+
+// prepare runs a step that involves the user's code, and reports whether it
+// succeeded. If not, it has called undo and rejected the call.
+func (in *inbound) prepare(step func() error, undo func()) bool {
+	err := errGoexit
+	defer func() {
+		if err != nil {
+			undo()
+			in.Reject(err)
+		}
+	}()
+	err = step()
+	return err == nil
 }
 
 // Cancel is called when the caller has left.
@@ -138,9 +163,7 @@ func (m *Method[G, A, R]) decode(b []byte, args *A, site ident.Site) error {
 func (m *Method[G, A, R]) serve(in *inbound) {
 	via, buf := in.life.router, in.body
 	var args A
-	if err := m.decode(buf.Bytes[in.args:], &args, &via.origin); err != nil {
-		in.request.Exit()
-		in.Reject(err)
+	if !in.prepare(func() error { return m.decode(buf.Bytes[in.args:], &args, &via.origin) }, in.request.Exit) {
 		return
 	}
 	in.body = nil
@@ -201,8 +224,8 @@ func (in *inbound) refuseUnknown(h header) {
 func (in *inbound) reply(body []byte) {
 	switch {
 	case in.oneWay:
-	case in.answer != nil:
-		in.answer <- bytes.Clone(body)
+	case in.waiter != nil:
+		in.waiter.answer <- bytes.Clone(body)
 	default:
 		in.link.conn.Reply(in.link.id, transport.Message{Body: body})
 	}

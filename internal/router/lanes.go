@@ -44,22 +44,29 @@ func (ls *lanes) add(l *Life, key string, size int, work func()) error {
 	})
 	if !ln.running {
 		ln.running = true
-		l.router.Pool.Go(gopool.Func(ln.run))
+		l.router.Pool.Go(gopool.Func(func() { ln.run(l.router.Pool) }))
 	}
 	return nil
 }
 
-func (ln *lane) run() {
-	for {
-		ln.mu.Lock()
-		batch := ln.work
-		ln.work, ln.running = nil, len(batch) > 0
-		ln.mu.Unlock()
-		if len(batch) == 0 {
-			return
+func (ln *lane) run(pool *gopool.Pool) {
+	finished := false
+	defer func() {
+		if !finished { // the work called runtime.Goexit
+			pool.Go(gopool.Func(func() { ln.run(pool) }))
 		}
-		for _, work := range batch {
-			work()
-		}
+	}()
+	for work := ln.next(); work != nil; work = ln.next() {
+		work()
 	}
+	finished = true
+}
+
+func (ln *lane) next() (work func()) {
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	if ln.running = len(ln.work) > 0; ln.running {
+		work, ln.work[0], ln.work = ln.work[0], nil, ln.work[1:]
+	}
+	return work
 }

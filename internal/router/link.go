@@ -25,7 +25,7 @@ type probeMessage struct {
 	Probe scheduler.Probe
 }
 
-// Probe implements [scheduler.Link].
+// Probe implements [scheduler.Waiter].
 func (k *link) Probe(p scheduler.Probe) {
 	if k.id == 0 {
 		return
@@ -40,7 +40,7 @@ func (k *link) Probe(p scheduler.Probe) {
 
 func (l *Life) serveProbe(r transport.Request) {
 	m, err := codec.Unmarshal[probeMessage](r.Body)
-	if caller, _ := r.Conn.Tag(m.Call).(*scheduler.Request); err == nil && caller != nil {
+	if caller, ok := r.Conn.Tag(m.Call).(scheduler.Waiter); err == nil && ok {
 		l.router.Pool.Go(gopool.Func(func() { caller.Probe(m.Probe) }))
 	}
 }

@@ -15,7 +15,7 @@ func (l *Life) find(out *scheduler.Outgoing, s *signature, key string) (h *hoste
 	if i := s.grainType.index; i < len(l.hosted) && !s.OneWay && (out.Depth > 0 || !l.draining.Load()) {
 		h = l.hosted[i]
 	}
-	if h != nil {
+	if h != nil && (h.Workers == 0 || out.Context.Value(hintKey{}) == nil) {
 		if slot = h.table.Find(key); slot != nil {
 			return h, slot, a, nil
 		}
@@ -43,6 +43,9 @@ func (m *Method[G, A, R]) enter(out *scheduler.Outgoing, h *hosted, slot *catalo
 	}
 	r := new(scheduler.Request)
 	r.Init(out.Context, &m.name, mode, out.Deadline, out.Depth)
+	if out.OwnDeadline {
+		r.CallerLeaves()
+	}
 	out.Yield()
 	return r, slot.Gate.Enter(r, now, size)
 }

@@ -20,7 +20,7 @@ type outbound struct {
 	key      string
 	body     []byte
 	metadata map[string]string
-	caller   *scheduler.Request
+	waiter   scheduler.Waiter
 	depth    int
 	forwards int
 	// now is the last reading of the clock.
@@ -47,12 +47,12 @@ func (r reply) release() {
 func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin, key string, args *A, now time.Time, first aim) (results R, err error) {
 	chain := scheduler.ChainOf(out.Context)
 	c := outbound{
-		signature: &m.signature, ctx: out.Context, key: key, metadata: chain.Metadata, caller: out.Caller, depth: out.Depth,
+		signature: &m.signature, ctx: out.Context, key: key, metadata: chain.Metadata, waiter: out.Waiter, depth: out.Depth,
 		now: now, deadline: now.Add(time.Duration(out.Deadline - life.Scheduler.At(now))),
 	}
 	if m.OneWay {
 		// Nobody waits for it, so it starts a chain of its own.
-		chain.Passes, c.caller, c.depth = nil, nil, min(c.depth, 1)
+		chain.Passes, c.waiter, c.depth = nil, nil, min(c.depth, 1)
 	}
 	buf := codec.NewBuffer()
 	defer buf.Release()
@@ -240,7 +240,7 @@ func (l *Life) deliver(c *outbound, to ident.SiloID) (reply, error) {
 	if c.OneWay {
 		return reply{}, conn.Send(c.ctx, callService, message)
 	}
-	answer, err := conn.Call(c.ctx, callService, message, c.deadline, c.caller)
+	answer, err := conn.Call(c.ctx, callService, message, c.deadline, c.waiter)
 	if err != nil {
 		return reply{}, err
 	}
@@ -264,16 +264,16 @@ func (s *signature) oneWayTimeout() time.Duration {
 func (l *Life) loopBack(c *outbound) (reply, error) {
 	in := &inbound{life: l, oneWay: c.OneWay}
 	if c.OneWay {
-		in.accept(nil, c.body, c.metadata)
+		in.accept(c.body, c.metadata)
 		return reply{}, nil
 	}
-	in.answer = make(chan []byte, 1)
-	in.accept(c.ctx, c.body, nil)
+	in.waiter = &waiter{c.ctx, make(chan []byte, 1)}
+	in.accept(c.body, nil)
 	timer := time.NewTimer(time.Until(c.deadline) + expiryGrace)
 	defer timer.Stop()
 	cause := context.DeadlineExceeded
 	select {
-	case body := <-in.answer:
+	case body := <-in.waiter.answer:
 		return reply{body: body}, nil
 	case <-c.ctx.Done():
 		cause = scheduler.Why(c.ctx)

@@ -1,9 +1,7 @@
 package scheduler
 
 import (
-	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -27,6 +25,9 @@ import (
 // A pool's queue moves if any worker is free, so a probe passes a pool only
 // when the probes of its round have reached a request in every seat.
 //
+// A request that keeps its turn while it waits holds up all who want that turn,
+// whatever the admission rules say.
+//
 // Every gate of a cycle sends probes, but none passes a gate of higher rank, so
 // exactly one call fails.
 
@@ -36,17 +37,26 @@ type Probe struct {
 	Origin, Ticket uint64
 	// Round is shared by the probes that one sweep sends from one gate.
 	Round uint64
-	Rank  uint64
 	// Path names the requests that the probe has visited, latest last.
 	Path []string
 }
 
-// A Link is the parent context of a request whose caller is on another silo.
-type Link interface {
-	context.Context
-	// Probe delivers p to the caller, by way of [Request.Probe]. It must not block.
+// A Waiter is who waits for a call.
+type Waiter interface {
+	// Probe says that the call cannot end before the probe's own. It may take a
+	// while, unless the waiter is a request's parent context, which stands for a
+	// caller on another silo.
 	Probe(p Probe)
 }
+
+// A holder is a request that waits for a call without having given up its turn:
+// because the turn is pinned, or because a goroutine of its own made the call.
+type holder struct {
+	request *Request
+	pinned  bool
+}
+
+type holderKey struct{}
 
 // maxPath bounds the names in a probe, and not the length of a cycle.
 const maxPath = 32
@@ -68,18 +78,18 @@ func (g *Gate) suspect(now Instant) {
 	}
 	var starts []start
 	g.mu.Lock()
-	if g.queue != nil && g.everySeat(func(s *Seat) bool { return s.anyOpen(func(r *Request) bool { return r.called }) }) {
-		round, writer := rand.Uint64(), g.firstWriter()
+	if q := g.queue; q != nil && now >= q.nextProbe && g.everySeat(func(s *Seat) bool { return s.anyOpen(hasCalled) }) {
+		round := rand.Uint64()
+		q.probed = map[uint64]*ticket{}
 		for t := range tickets(g.waiting()...) {
-			if !t.counted || t.request.depth == 0 || now < t.since.Add(SweepEvery) {
-				continue
+			if t.counted && t.request.depth > 0 && now >= t.since.Add(SweepEvery) {
+				q.probed[t.number] = t
+				starts = append(starts, start{t.request, Probe{Origin: q.id, Ticket: t.number, Round: round}})
 			}
-			p := Probe{Origin: g.queue.id, Ticket: t.number, Round: round, Rank: g.queue.id}
-			if !g.everySeat(func(s *Seat) bool { return s.anyOpen(func(r *Request) bool { return r.blocks(t, writer) }) }) {
-				// It waits only for a turn. No other gate can see such a cycle.
-				p.Rank = math.MaxUint64
-			}
-			starts = append(starts, start{t.request, p})
+		}
+		const crowd = 100
+		if len(starts) > crowd { // it is probed less often, but still well within a second
+			q.nextProbe = now.Add(4 * SweepEvery)
 		}
 	}
 	g.mu.Unlock()
@@ -87,6 +97,8 @@ func (g *Gate) suspect(now Instant) {
 		s.request.probeCaller(s.probe.visit(s.request.nameAt(g)))
 	}
 }
+
+func hasCalled(r *Request) bool { return r.called }
 
 func (p Probe) visit(name string) Probe {
 	if len(p.Path) >= maxPath {
@@ -96,95 +108,118 @@ func (p Probe) visit(name string) Probe {
 	return p
 }
 
+// awaited reports whether a request still waits for r.
+func (r *Request) awaited() bool { return r.depth > 0 && (!r.leaves || r.parent.Err() == nil) }
+
 func (r *Request) probeCaller(p Probe) {
-	if r.depth == 0 {
+	if !r.awaited() {
 		return
 	}
-	if link, ok := r.parent.(Link); ok {
-		link.Probe(p)
+	if remote, ok := r.parent.(Waiter); ok { // or, quite as good, a local request itself
+		remote.Probe(p)
+	} else if h, ok := r.parent.Value(holderKey{}).(*holder); ok && h.request == requestOf(r.parent) {
+		h.Probe(p)
 	} else if caller := requestOf(r.parent); caller != nil {
 		caller.Probe(p)
 	}
 }
 
-// Probe tells an open request that it waits for the probe's call.
-func (r *Request) Probe(p Probe) {
-	g := r.seat.gate
+// Probe implements [Waiter].
+func (r *Request) Probe(p Probe) { r.probe(p, nobody) }
+
+// Probe implements [Waiter].
+func (h *holder) Probe(p Probe) {
+	s := h.request.seat
+	s.gate.mu.Lock()
+	goroutine := s.holder
+	wanted := s.running == h.request && s.nextTicket() != nil // somebody waits for nothing but the turn
+	s.gate.mu.Unlock()
+	if !wanted || !h.pinned && !s.gate.scheduler.awaitsGoroutines(goroutine) {
+		goroutine = nobody
+	}
+	h.request.probe(p, goroutine)
+}
+
+// probe carries p through r. If stuck is not nobody, that goroutine keeps r's turn
+// until the call that p came from has ended.
+func (r *Request) probe(p Probe, stuck int64) {
+	s, g := r.seat, r.seat.gate
 	p = p.visit(r.Name())
 	g.mu.Lock()
-	open := r.seat.isOpen(r) && r.seat.phase != left
-	var behind []*Request
-	var forTurn *ticket
+	open := s.isOpen(r) && s.phase != left
+	keepsTurn := stuck != nobody && s.holder == stuck && s.running == r
+	var waiting, resuming []*Request
 	switch {
 	case !open || g.queue == nil:
 	case g.queue.id == p.Origin:
-		forTurn = g.closeCycle(r, p)
-	case g.queue.id < p.Rank:
-		behind = g.stalledBy(r, p)
+		g.closeCycle(r, keepsTurn, p)
+	case g.queue.id < p.Origin:
+		waiting = g.stalledBy(r, keepsTurn, p)
 	}
-	holder := r.seat.holder
-	g.mu.Unlock()
-	if forTurn != nil && awaitsGoroutines(holder) {
-		g.mu.Lock()
-		if g.find(p.Ticket) == forTurn && r.seat.holder == holder {
-			g.breakCycle(forTurn, p.Path, "; it holds its turn while it waits for goroutines of its own: use All, or wait inside Await")
+	if open && keepsTurn && s.backlog != nil && g.scheduler.chase(g, p).firstTurn() {
+		for t := range tickets(&s.backlog.inside) {
+			if t.resumes && t.request != r {
+				resuming = append(resuming, t.request)
+			}
 		}
-		g.mu.Unlock()
 	}
+	g.mu.Unlock()
 	if open {
 		r.probeCaller(p)
 	}
-	for _, waiting := range behind {
-		waiting.probeCaller(p.visit(waiting.nameAt(g)))
+	for _, w := range waiting {
+		w.probeCaller(p.visit(w.nameAt(g)))
+	}
+	for _, w := range resuming {
+		w.Probe(p)
 	}
 }
 
-// closeCycle fails the probe's call if r keeps it out. If r merely holds the
-// turn that the call needs, it returns the call's ticket instead.
-func (g *Gate) closeCycle(r *Request, p Probe) *ticket {
-	t, s := g.find(p.Ticket), r.seat
-	switch {
-	case t == nil:
-	case r.blocks(t, g.firstWriter()):
-		if !g.reached(r, p) {
-			break
-		}
-		if s.phase == draining && t.request.mode == Interleaved && s.Err() == nil {
-			t.line.remove(t) // an open request needs it after all
-			t.passes = nil
-			s.needBacklog().inside.push(t)
-			s.pump()
-			break
-		}
-		g.breakCycle(t, p.Path, "")
-	case s.running == r && g.maxSeats == 1:
-		return t
+// closeCycle fails the probe's call if r keeps it out.
+func (g *Gate) closeCycle(r *Request, keepsTurn bool, p Probe) {
+	t, s := g.queue.probed[p.Ticket], r.seat
+	if t == nil {
+		return
 	}
-	return nil
+	switch blocks := r.blocks(t); {
+	case !blocks && !keepsTurn || !g.reached(r, p):
+	case !blocks:
+		g.breakCycle(t, p.Path, "; it keeps its turn meanwhile, in an Update or to wait for goroutines of its own")
+	case s.phase == draining && t.request.mode == Interleaved && s.Err() == nil:
+		t.line.remove(t) // an open request needs it after all
+		t.passes = nil
+		s.needBacklog().inside.push(t)
+		s.pump()
+	default:
+		g.breakCycle(t, p.Path, "")
+	}
 }
 
 func (g *Gate) breakCycle(t *ticket, path []string, advice string) {
 	// The path runs backwards, from the call to the request that blocks it.
-	var names []string
-	for _, name := range slices.Backward(path) {
-		names = append(names, name)
-	}
+	names := slices.Clone(path)
+	slices.Reverse(names)
 	err := fmt.Errorf("%w: %s, which waits for the first%s", fault.ErrDeadlock, strings.Join(names, " → "), advice)
 	g.reject(t, err)
 	g.pumpAll()
 	g.scheduler.OnDeadlock(err)
 }
 
-// stalledBy returns the waiting calls that cannot run before r ends, the first
-// time that the probe's round proves it.
-func (g *Gate) stalledBy(r *Request, p Probe) (stalled []*Request) {
-	writer := g.firstWriter()
+// stalledBy returns the waiting calls that cannot run before r's wait is over, the
+// first time that the probe's round proves it.
+func (g *Gate) stalledBy(r *Request, keepsTurn bool, p Probe) (stalled []*Request) {
+	c := g.scheduler.chase(g, p)
+	harmless := !keepsTurn && r.mode == Interleaved && r.seat.phase == serving
+	if harmless || c.passed || c.scanned[r] {
+		return nil
+	}
+	c.scanned[r] = true
 	for t := range tickets(g.waiting()...) {
-		if t.counted && t.request.depth > 0 && r.blocks(t, writer) {
+		if t.counted && t.request.depth > 0 && (keepsTurn || r.blocks(t)) {
 			stalled = append(stalled, t.request)
 		}
 	}
-	if len(stalled) == 0 || !g.reached(r, p) || !g.scheduler.chase(g, p).firstPass() {
+	if c.passed = len(stalled) > 0 && g.reached(r, p); !c.passed {
 		return nil
 	}
 	return stalled
@@ -198,13 +233,10 @@ func (g *Gate) reached(r *Request, p Probe) bool {
 	return g.everySeat(func(s *Seat) bool { return c.requests[s] != nil && s.isOpen(c.requests[s]) })
 }
 
-// blocks reports whether t cannot have r's seat until r's present wait is over.
-// Writer is the number of the first exclusive ticket at the gate.
-func (r *Request) blocks(t *ticket, writer uint64) bool {
+// blocks reports whether t cannot be admitted to r's seat until r has ended.
+func (r *Request) blocks(t *ticket) bool {
 	s, mode := r.seat, t.request.mode
 	switch {
-	case s.pinned && s.running == r:
-		return true
 	case s.backlog != nil && t.line == &s.backlog.inside:
 		return false
 	case s.phase == draining:
@@ -214,30 +246,22 @@ func (r *Request) blocks(t *ticket, writer uint64) bool {
 	case r.mode == Interleaved || mode == Interleaved:
 		return false
 	}
-	return r.mode == Exclusive || writer <= t.number
+	return r.mode == Exclusive || mode == Exclusive || s.writerAhead(t)
 }
 
-func (g *Gate) firstWriter() uint64 {
-	first := uint64(math.MaxUint64)
-	for t := range tickets(&g.queue.ordered) {
-		if t.request.mode == Exclusive {
-			first = t.number
-			break
+// writerAhead reports whether an exclusive call or tick waits in front of t.
+func (s *Seat) writerAhead(t *ticket) bool {
+	q := s.gate.queue
+	for w := q.ordered.head; w != nil && q.writer == nil; w = w.next {
+		if w.request.mode == Exclusive {
+			q.writer = w
 		}
 	}
-	if s := g.seats; g.maxSeats == 1 && s != nil && s.backlog != nil && s.backlog.ticks.ordered.head != nil {
-		first = min(first, s.backlog.ticks.ordered.head.number)
+	first := q.writer
+	if s.backlog != nil {
+		first = earlier(first, s.backlog.ticks.ordered.head)
 	}
-	return first
-}
-
-func (g *Gate) find(number uint64) *ticket {
-	for t := range tickets(g.waiting()...) {
-		if t.number == number {
-			return t
-		}
-	}
-	return nil
+	return earlier(first, t) != t
 }
 
 func (g *Gate) everySeat(match func(*Seat) bool) bool {
@@ -251,7 +275,7 @@ func (g *Gate) everySeat(match func(*Seat) bool) bool {
 
 // ancestors returns the requests of this process that wait for r, nearest first.
 func (r *Request) ancestors() (chain []*Request) {
-	for r.depth > 0 {
+	for r.awaited() {
 		if r = requestOf(r.parent); r == nil {
 			break
 		}
@@ -267,7 +291,7 @@ func (g *Gate) failIfOwnAncestorBlocks(t *ticket, ancestors []*Request) {
 			return // those above it no longer wait for t
 		}
 		s := r.seat
-		if s != g.seats || g.maxSeats > 1 || !s.isOpen(r) || !r.blocks(t, g.firstWriter()) ||
+		if s != g.seats || g.maxSeats > 1 || !s.isOpen(r) || !r.blocks(t) ||
 			s.phase == draining && t.request.mode == Interleaved {
 			continue
 		}
@@ -283,13 +307,16 @@ func (g *Gate) failIfOwnAncestorBlocks(t *ticket, ancestors []*Request) {
 // A chase is what one round of probes has found at one gate. The gate's lock
 // guards it.
 type chase struct {
+	// requests holds, for each seat, a request that blocks it.
 	requests map[*Seat]*Request
-	passed   bool
+	scanned  map[*Request]bool
+	// The probes have gone on through the gate's queue, and its line for the turn.
+	passed, passedTurn bool
 }
 
-func (c *chase) firstPass() bool {
-	first := !c.passed
-	c.passed = true
+func (c *chase) firstTurn() bool {
+	first := !c.passedTurn
+	c.passedTurn = true
 	return first
 }
 
@@ -323,7 +350,7 @@ func (s *Scheduler) chase(g *Gate, p Probe) *chase {
 		s.chases.recent = map[chaseKey]*chase{}
 	}
 	if s.chases.recent[key] == nil {
-		s.chases.recent[key] = &chase{requests: map[*Seat]*Request{}}
+		s.chases.recent[key] = &chase{requests: map[*Seat]*Request{}, scanned: map[*Request]bool{}}
 	}
 	return s.chases.recent[key]
 }

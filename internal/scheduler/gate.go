@@ -18,8 +18,8 @@ type Host interface {
 	// String names the grain.
 	String() string
 	// Grow returns a new seat, which it has started to bring into service, or
-	// nil if there is to be no new seat now.
-	Grow() *Seat
+	// nil if there is to be no new seat now. First says that there is no other.
+	Grow(first bool) *Seat
 	// Vacated is called when the gate has no seat and gets none. It returns the
 	// error with which the gate closes, or nil to keep it open.
 	Vacated() error
@@ -51,6 +51,11 @@ type queue struct {
 	calls, bytes int
 	// id is random. It names the gate to other silos, and ranks it.
 	id uint64
+	// probed holds, by number, the tickets that probes were sent from.
+	probed    map[uint64]*ticket
+	nextProbe Instant
+	// writer is the first exclusive ticket, if it has been looked for.
+	writer *ticket
 }
 
 // ErrClosed is the cause given to calls that come to a gate after it closed.
@@ -207,6 +212,12 @@ func (g *Gate) take(t *ticket) {
 	}
 	if t.counted {
 		t.counted = false
+		if g.queue.probed != nil {
+			delete(g.queue.probed, t.number)
+		}
+		if g.queue.writer == t {
+			g.queue.writer = nil
+		}
 		g.queue.calls--
 		g.queue.bytes -= t.bytes
 		g.scheduler.waitingCalls.Add(-1)
@@ -272,7 +283,7 @@ func (g *Gate) pumpAll() {
 		return
 	}
 	for ; seats < g.maxSeats && g.queue != nil && g.queue.calls > starting && !g.queue.empty(); seats++ {
-		s := g.host.Grow()
+		s := g.host.Grow(seats == 0)
 		if s == nil {
 			break
 		}

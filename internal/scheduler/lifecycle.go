@@ -130,6 +130,13 @@ func (s *Seat) Discard(cause error) bool {
 	return true
 }
 
+// Vacant reports whether no request is open.
+func (s *Seat) Vacant() bool {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	return s.open == nil
+}
+
 // Leave gives up the seat, so that waiting calls get a successor. It reports
 // whether the seat was still held. A discarded seat may leave with requests
 // open, which then unwind on their own.
@@ -151,7 +158,7 @@ func (s *Seat) Leave(refusal error, prepare func()) bool {
 			*at = s.next
 			continue
 		}
-		others = others || (*at).phase == serving
+		others = others || (*at).phase <= serving
 		at = &(*at).next
 	}
 	s.next = nil

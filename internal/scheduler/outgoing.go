@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/petermattis/goid"
@@ -15,8 +16,8 @@ import (
 type Outgoing struct {
 	// Context is the parent of the callee's request.
 	Context context.Context
-	// Caller is the request that waits for this call, or nil.
-	Caller   *Request
+	// Waiter is who waits for this call, or nil if no request does.
+	Waiter   Waiter
 	Deadline Instant
 	// Depth counts the requests that wait for this call.
 	Depth int
@@ -24,8 +25,11 @@ type Outgoing struct {
 	// that nobody further up is already keeping it.
 	OwnDeadline bool
 
-	hasTurn bool
-	yielded *Request
+	// turn is the request whose turn the calling goroutine has.
+	turn *Request
+	// baton is set instead if the goroutine holds one.
+	baton   *baton
+	yielded bool
 }
 
 // Begin describes a call made with ctx, through a reference that belongs to
@@ -33,7 +37,7 @@ type Outgoing struct {
 func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat, now time.Time) error {
 	at := s.At(now)
 	o.Context, o.Deadline = ctx, at+Instant(DefaultTimeout)
-	r := requestOf(ctx)
+	r, b := scopeOf(ctx)
 	if r != nil || from != nil {
 		if err := o.attribute(r, from); err != nil {
 			return err
@@ -41,6 +45,9 @@ func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat, now time
 		if o.Depth > s.Limits.Depth {
 			return overloaded("calls are nested in one chain", s.Limits.Depth, "Depth")
 		}
+	}
+	if b != nil && o.turn == nil && b.held() {
+		o.baton = b
 	}
 	// Instants of another silo's scheduler mean nothing here.
 	if r != nil && ctx == context.Context(r) && r.seat.gate.scheduler == s {
@@ -63,79 +70,115 @@ func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat, now time
 // attribute finds the request that will wait for the call. The turn is better
 // evidence than the context, which may be an old one or Background.
 func (o *Outgoing) attribute(named *Request, from *Seat) error {
-	goroutine := goid.Get()
+	var caller *Request
+	var err error
 	if from != nil && (named == nil || named.seat != from) {
-		if err := o.consult(from, nil, goroutine); err != nil {
-			return err
-		}
+		caller, err = o.consult(from, nil)
 	}
-	if named != nil && !o.hasTurn {
-		if err := o.consult(named.seat, named, goroutine); err != nil {
-			return err
-		}
+	if err == nil && named != nil && caller == nil {
+		caller, err = o.consult(named.seat, named)
 	}
-	if o.Caller != nil {
-		o.Depth = int(o.Caller.depth) + 1
+	if caller != nil {
+		o.Depth = int(caller.depth) + 1
 	}
-	if o.Caller != named {
-		o.Context = context.WithValue(o.Context, requestKey{}, o.Caller)
+	if caller != named {
+		o.Context = context.WithValue(o.Context, requestKey{}, caller)
 	}
-	return nil
+	if h, ok := o.Waiter.(*holder); ok {
+		o.Context = context.WithValue(o.Context, holderKey{}, h)
+	}
+	return err
 }
 
-func (o *Outgoing) consult(s *Seat, named *Request, goroutine int64) error {
+// consult returns the request of s that waits for the call, if one does.
+func (o *Outgoing) consult(s *Seat, named *Request) (caller *Request, _ error) {
 	if err := s.Err(); err != nil {
-		return fmt.Errorf("the calling activation was discarded: %w", err)
+		return nil, fmt.Errorf("the calling activation was discarded: %w", err)
 	}
+	goroutine := goid.Get()
 	s.gate.mu.Lock()
-	o.hasTurn = s.holder == goroutine
-	open := named != nil && s.isOpen(named)
-	switch {
-	case o.hasTurn:
-		o.Caller = s.running
-		o.Caller.called = true
-	case open:
-		named.called = true
-		if named.goroutine == goroutine { // an Await body
-			o.Caller = named
-		}
+	pinned, own := s.pinned, named != nil && named.goroutine == goroutine
+	if s.holder == goroutine {
+		caller, o.turn = s.running, s.running
+	} else if named != nil && s.isOpen(named) {
+		caller = named
+	}
+	if caller != nil {
+		caller.called = true
 	}
 	s.gate.mu.Unlock()
-	// A goroutine of the user's own counts only while its context ends with the
-	// request: such a call must finish first or be cancelled. Deriving that kind
-	// of context makes the request watched.
-	if o.Caller == nil && open && o.Context.Done() != nil && named.watch.Load() != nil {
-		o.Caller = named
+	switch {
+	case caller == nil:
+	case o.turn != nil && pinned:
+		o.Waiter = &holder{request: caller, pinned: true}
+	case o.turn != nil || own: // or an Await body
+		o.Waiter = caller
+	case endsWith(o.Context, caller):
+		// A goroutine of the user's own. Its call must finish before the request
+		// does or be cancelled, so the request as good as waits for it.
+		o.Waiter = &holder{request: caller}
+	default:
+		caller = nil
 	}
-	return nil
+	return caller, nil
 }
+
+// endsWith reports whether ctx is cancelled when r ends. The context package has
+// no way to ask, so this follows embedded parents, which is how every derived
+// context but that of WithoutCancel holds its own. In doubt it says no.
+func endsWith(ctx context.Context, r *Request) bool {
+	for ctx != context.Context(r) {
+		v := reflect.Indirect(reflect.ValueOf(ctx))
+		if v.Kind() != reflect.Struct || ctx.Done() == nil {
+			return false
+		}
+		field, ok := v.Type().FieldByName("Context")
+		if !ok || !field.Anonymous {
+			return false
+		}
+		parent, err := v.FieldByIndexErr(field.Index)
+		if err != nil || !parent.CanInterface() {
+			return false
+		}
+		if ctx, ok = reflect.TypeAssert[context.Context](parent); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// HasTurn reports whether the caller must call Resume before it goes on.
+func (o *Outgoing) HasTurn() bool { return o.turn != nil || o.baton != nil }
 
 // Yield gives up the caller's turn, if it has one. The arguments must have been
 // copied by then, since they may be the caller's state.
 func (o *Outgoing) Yield() {
-	if o.hasTurn && o.yielded == nil {
-		o.yielded = o.Caller.seat.yield()
+	if o.HasTurn() && !o.yielded {
+		o.yield()
 	}
+}
+
+func (o *Outgoing) yield() {
+	if o.yielded = o.baton != nil; o.yielded {
+		o.baton.pass()
+		return
+	}
+	o.yielded = o.turn.seat.yield() != nil
 }
 
 // Resume takes back the turn that Yield gave up. It fails if the caller was
 // discarded meanwhile.
 func (o *Outgoing) Resume() error {
-	if !o.hasTurn {
+	switch {
+	case o.baton != nil:
+		if o.yielded {
+			o.baton.take()
+		}
 		return nil
+	case o.yielded:
+		return interrupted(o.turn.resume())
 	}
-	return o.resume()
-}
-
-func (o *Outgoing) resume() error {
-	var err error
-	if r := o.yielded; r != nil {
-		o.yielded = nil
-		err = r.resume()
-	} else {
-		err = o.Caller.mayContinue()
-	}
-	return interrupted(err)
+	return interrupted(o.turn.mayContinue())
 }
 
 // interrupted is what a wait returns to a discarded activation.

@@ -41,9 +41,11 @@ type Request struct {
 	elder      bool // it was open when its seat began to drain
 	reported   bool // it has been reported as overdue
 
-	mode  Mode
-	kind  kind
-	depth uint16
+	// leaves is set if the caller stops waiting once its context has ended.
+	leaves bool
+	mode   Mode
+	kind   kind
+	depth  uint16
 }
 
 type kind uint8
@@ -74,6 +76,9 @@ var ended = func() *watch {
 func (r *Request) Init(parent context.Context, method *string, mode Mode, deadline Instant, depth int) {
 	r.parent, r.method, r.mode, r.deadline, r.depth = parent, method, mode, deadline, uint16(depth)
 }
+
+// CallerLeaves says that the caller will stop waiting once its context has ended.
+func (r *Request) CallerLeaves() { r.leaves = true }
 
 // SetMode changes the mode of a request that has not yet come to a gate.
 func (r *Request) SetMode(mode Mode) { r.mode = mode }
@@ -186,11 +191,19 @@ func Why(ctx context.Context) error {
 	return err
 }
 
-// requestOf returns the request on whose behalf ctx is used, or nil.
-func requestOf(ctx context.Context) *Request {
+// scopeOf returns the request on whose behalf ctx is used, or else the baton that
+// stands in for its turn. Both may be nil.
+func scopeOf(ctx context.Context) (*Request, *baton) {
 	if r, ok := ctx.(*Request); ok {
-		return r
+		return r, nil
 	}
-	r, _ := ctx.Value(requestKey{}).(*Request)
+	scope := ctx.Value(requestKey{})
+	r, _ := scope.(*Request)
+	b, _ := scope.(*baton)
+	return r, b
+}
+
+func requestOf(ctx context.Context) *Request {
+	r, _ := scopeOf(ctx)
 	return r
 }

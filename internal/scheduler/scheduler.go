@@ -87,6 +87,7 @@ type Scheduler struct {
 	mu      sync.Mutex
 	crowded map[*Gate]struct{} // the gates that have a queue
 	chases  chases
+	stacks  atomic.Pointer[recentStacks]
 }
 
 // New returns a Scheduler whose owner calls [Scheduler.Sweep] on time.
@@ -114,6 +115,7 @@ func (s *Scheduler) Sweep() {
 	gates := slices.Collect(maps.Keys(s.crowded))
 	s.chases.age(now)
 	s.mu.Unlock()
+	s.forgetStacks(now)
 	for _, g := range gates {
 		g.expire(now)
 		g.suspect(now)

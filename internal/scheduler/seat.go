@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"errors"
 	"sync/atomic"
 )
 
@@ -160,12 +159,15 @@ func (s *Seat) anyOpen(match func(*Request) bool) bool {
 // release passes the turn on.
 func (s *Seat) release() {
 	s.holder, s.running, s.pinned = nobody, nil, false
-	if s.gate.queue != nil || s.backlog != nil || s.phase == draining {
+	q := s.gate.queue
+	if q != nil || s.backlog != nil || s.phase == draining {
 		s.pump()
 	}
+	// A reader that has come to the front may fit another worker.
+	if q != nil && s.gate.maxSeats > 1 && q.ordered.head != nil && q.ordered.head.request.mode == Shared {
+		s.gate.pumpAll()
+	}
 }
-
-var errPassExpired = errors.New("the request that allowed re-entry has ended")
 
 // pump gives a free turn to the earliest ticket that may have it.
 func (s *Seat) pump() {
@@ -182,7 +184,8 @@ func (s *Seat) pump() {
 		case t.resumes:
 			s.holder, s.running = t.goroutine, t.request
 		case t.counted && t.passes != nil && s.backlog != nil && t.line == &s.backlog.inside && !s.honours(t.passes):
-			g.reject(t, errPassExpired)
+			t.line.remove(t) // its pass has expired, so it waits like any other
+			g.push(g.queue.of(t.request.mode), t)
 			continue
 		default:
 			s.admit(t.request, t.goroutine, t.since)
@@ -223,7 +226,7 @@ func (s *Seat) nextTicket() *ticket {
 		if s.elders > 0 {
 			next = earlier(next, interleavedCall)
 		}
-		if interleavedTick != nil && s.anyOpen(isCall) {
+		if interleavedTick != nil && (s.elders > 0 || s.anyOpen(isCall)) {
 			next = earlier(next, interleavedTick)
 		}
 	}

@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 )
 
 // Stacks is a dump of every goroutine. Taking one stops the world, so it is
@@ -27,9 +29,23 @@ func (s Stacks) Of(goroutine int64) string {
 	return strings.Clone(stack)
 }
 
+// recentStacks is one dump, shared by the probes of a few sweeps.
+type recentStacks struct {
+	taken  Instant
+	stacks func() Stacks
+}
+
+func (s *Scheduler) forgetStacks(now Instant) {
+	if recent := s.stacks.Load(); recent != nil && now >= recent.taken.Add(3*SweepEvery) {
+		s.stacks.Store(nil)
+	}
+}
+
 // awaitsGoroutines reports whether a goroutine is parked in a WaitGroup, as it
 // is in errgroup's Wait. One that is merely slow will give up its turn in time.
-func awaitsGoroutines(goroutine int64) bool {
-	status, _, _ := strings.Cut(TakeStacks().Of(goroutine), "\n")
+func (s *Scheduler) awaitsGoroutines(goroutine int64) bool {
+	fresh := &recentStacks{s.Now(), sync.OnceValue(TakeStacks)}
+	s.stacks.CompareAndSwap(nil, fresh)
+	status, _, _ := strings.Cut(cmp.Or(s.stacks.Load(), fresh).stacks().Of(goroutine), "\n")
 	return strings.Contains(status, "[sync.WaitGroup.Wait")
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/petermattis/goid"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
@@ -12,7 +15,11 @@ import (
 
 // Await runs fn on the calling goroutine without the turn, if it has one.
 func Await(ctx context.Context, fn func(context.Context) error) (err error) {
-	named := requestOf(ctx)
+	named, b := scopeOf(ctx)
+	if b != nil && b.held() {
+		b.pass()
+		defer b.take()
+	}
 	if named == nil {
 		return fn(ctx)
 	}
@@ -48,11 +55,11 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	})
 }
 
-// All runs fns concurrently and waits for every one. If the calling goroutine
-// has a turn, each of them runs under that turn, and they start in order.
+// All runs fns concurrently and waits for every one. They start in order, and
+// each runs under the calling goroutine's turn or, failing that, under a baton.
 func All(ctx context.Context, fns []func(context.Context) error) error {
 	errs := make([]error, len(fns))
-	named := requestOf(ctx)
+	named, b := scopeOf(ctx)
 	var r *Request
 	if named != nil && len(fns) > 0 {
 		r = named.seat.yield()
@@ -71,8 +78,17 @@ func All(ctx context.Context, fns []func(context.Context) error) error {
 		for i, fn := range fns {
 			errs[i] = fn(ctx)
 		}
+	case named != nil:
+		// An Await body, or the user's own goroutine: nothing here has the turn.
+		allWithoutTurn(ctx, nil, fns, errs)
+	case b != nil && b.held():
+		b.pass()
+		defer b.take()
+		allWithoutTurn(ctx, b, fns, errs)
 	default:
-		allWithoutTurn(ctx, fns, errs)
+		b = &baton{free: make(chan struct{}, 1)}
+		b.pass()
+		allWithoutTurn(context.WithValue(ctx, requestKey{}, b), b, fns, errs)
 	}
 	return join(errs)
 }
@@ -112,12 +128,39 @@ func (f *fanOut) run(i int) {
 	returned = true
 }
 
+// A baton is a turn that belongs to one call of All, made with a context that
+// names no request. That may well be a grain's, using Background; its functions
+// count on running one at a time, so they do.
+type baton struct {
+	free   chan struct{}
+	holder atomic.Int64
+}
+
+func (b *baton) held() bool { return b.holder.Load() == goid.Get() }
+
+func (b *baton) take() {
+	<-b.free
+	b.holder.Store(goid.Get())
+}
+
+func (b *baton) pass() {
+	b.holder.Store(nobody)
+	b.free <- struct{}{}
+}
+
 // allWithoutTurn passes a panic on to its caller, as a plain call would.
-func allWithoutTurn(ctx context.Context, fns []func(context.Context) error, errs []error) {
+func allWithoutTurn(ctx context.Context, b *baton, fns []func(context.Context) error, errs []error) {
 	panics := make(chan any, len(fns))
 	var done sync.WaitGroup
 	for i, fn := range fns {
+		if b != nil {
+			<-b.free // taken on the function's behalf, so that they start in order
+		}
 		done.Go(func() {
+			if b != nil {
+				b.holder.Store(goid.Get())
+				defer b.pass()
+			}
 			defer func() {
 				if p := recover(); p != nil {
 					panics <- p

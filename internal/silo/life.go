@@ -8,10 +8,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/directory"
+	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
@@ -48,6 +50,8 @@ type life struct {
 	over  chan struct{}
 	tasks sync.WaitGroup
 	ended sync.Once
+	// deadlockLogged is in Unix seconds.
+	deadlockLogged atomic.Int64
 }
 
 // join begins a new life.
@@ -108,7 +112,7 @@ func (l *life) wire(listener net.Listener) {
 	})
 	l.scheduler = scheduler.New(scheduler.Config{
 		Lease: l.members.Lease(), Limits: config.Limits, Pool: &s.pool,
-		OnDeadlock: func(error) { s.deadlocks.Add(1) },
+		OnDeadlock: l.onDeadlock,
 	})
 	l.catalog = catalog.New(catalog.Config{
 		Self: l.id, Specs: s.router.Specs(), Scheduler: l.scheduler, Registry: l.directory, Journal: l.journal,
@@ -124,6 +128,14 @@ func (l *life) wire(listener net.Listener) {
 	l.transport()
 	l.tasks.Go(l.catalog.Tend)
 	l.tasks.Go(l.sweep)
+}
+
+// onDeadlock logs a cycle, since the grain that hears of it may say nothing.
+func (l *life) onDeadlock(cycle error) {
+	total := l.silo.deadlocks.Add(1)
+	if now := time.Now().Unix(); l.deadlockLogged.Swap(now) != now {
+		l.silo.pool.Go(gopool.Func(func() { l.log.Warn("a call was failed to break a deadlock", "error", cycle, "total", total) }))
+	}
 }
 
 func (l *life) sweep() {

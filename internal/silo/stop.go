@@ -42,12 +42,16 @@ func (l *life) stop(ctx context.Context) error {
 	unfinished := l.catalog.Stop(work)
 	l.silo.router.Stop(work)
 	if unfinished == nil && announced == nil {
-		unfinished = l.catalog.Stop(work) // what the last calls on their way woke
-		flush, cancel := context.WithTimeout(work, leaveTimeout)
-		_ = l.directory.Flush(flush) // what is not handed off is recovered
-		cancel()
+		within(work, leaveTimeout, func(ctx context.Context) { _ = l.directory.Flush(ctx) }) // what is not handed off is recovered
+		unfinished = l.catalog.Stop(work)                                                    // what the last calls woke
 	}
 	l.catalog.Abort(fault.ErrStopped)
+	if unfinished == nil {
+		// One-way calls from peers with an old view must arrive while they can
+		// still be forwarded.
+		within(work, farewell, l.transport().StopListening)
+		within(work, farewell, l.silo.router.Stop)
+	}
 
 	leave, cancel := leaveContext(ctx)
 	defer cancel()
@@ -57,13 +61,17 @@ func (l *life) stop(ctx context.Context) error {
 	if unfinished != nil {
 		leave = done() // replies that will never come are not worth waiting for
 	}
-	closing, cancel := context.WithTimeout(leave, farewell)
-	defer cancel()
-	_ = l.transport().Close(closing) // a peer that is slow to say goodbye loses nothing by it
+	within(leave, farewell, func(ctx context.Context) { _ = l.transport().Close(ctx) }) // a slow peer loses nothing by a cut
 	if unfinished == nil && left != nil {
 		left = fmt.Errorf("every grain was deactivated, but peers must find out for themselves that the silo is gone: %w", left)
 	}
 	return errors.Join(unfinished, left)
+}
+
+func within(ctx context.Context, limit time.Duration, step func(context.Context)) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	step(ctx)
 }
 
 // workContext is the time that grains have to finish.

@@ -20,7 +20,7 @@ const (
 func (n *Node) accept() {
 	// Closing the node ends every handshake, and so frees a slot.
 	slots := make(chan struct{}, maxHandshakes)
-	for n.open.Err() == nil {
+	for n.listening.Err() == nil {
 		slots <- struct{}{}
 		socket, err := n.cfg.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -29,7 +29,7 @@ func (n *Node) accept() {
 		if err != nil {
 			<-slots
 			n.log.warn("cannot accept connections", "cause", err)
-			sleep(n.open, acceptRetryDelay)
+			sleep(n.listening, acceptRetryDelay)
 			continue
 		}
 		n.running.Go(func() {
@@ -51,7 +51,7 @@ func (n *Node) accept() {
 // it has our hello, which leaves only once Close would find the connection. So a
 // node that closes during a handshake loses no request.
 func (n *Node) admit(socket net.Conn) error {
-	ctx, cancel := context.WithTimeoutCause(n.open, handshakeTimeout, errHandshakeTimeout)
+	ctx, cancel := context.WithTimeoutCause(n.listening, handshakeTimeout, errHandshakeTimeout)
 	defer cancel()
 	s := n.newSession(socket, tls.Server)
 	var c *Conn
@@ -59,6 +59,7 @@ func (n *Node) admit(socket net.Conn) error {
 		peer, err := n.vet(s)
 		if err == nil {
 			c = n.newConn(peer, s)
+			c.accepted = true
 			c.out.add(n.hello(peer))
 		}
 		return err
@@ -68,7 +69,7 @@ func (n *Node) admit(socket net.Conn) error {
 	}
 
 	n.mu.Lock()
-	if n.open.Err() != nil {
+	if n.listening.Err() != nil {
 		n.mu.Unlock()
 		return errClosed
 	}

@@ -29,6 +29,8 @@ type Conn struct {
 	peer   ident.SiloID
 	link   *link
 	stream io.ReadWriter // TLS over link
+	// accepted is set if the peer dialed.
+	accepted bool
 
 	wake  chan struct{} // hands the write turn to the writer; never full
 	ended chan struct{}

@@ -29,8 +29,9 @@ type Node struct {
 	running  sync.WaitGroup
 
 	// open ends, under mu, when Close begins; alive when it stops waiting for peers.
-	open, alive       context.Context
-	endOpen, endAlive context.CancelCauseFunc
+	// Listening ends with open, or before it.
+	listening, open, alive          context.Context
+	endListening, endOpen, endAlive context.CancelCauseFunc
 
 	// dialed holds the connections that this node made and that take requests.
 	dialed *xsync.Map[ident.SiloID, *Conn]
@@ -50,6 +51,7 @@ func Start(cfg Config) *Node {
 	}
 	n.log.to = n.cfg.Logger
 	n.open, n.endOpen = context.WithCancelCause(context.Background())
+	n.listening, n.endListening = context.WithCancelCause(n.open)
 	n.alive, n.endAlive = context.WithCancelCause(context.Background())
 	n.replies.New = func() any { return &Reply{done: make(chan error, 1), pool: &n.replies} }
 	for s, h := range cfg.Handlers {
@@ -124,6 +126,28 @@ func (n *Node) Drop(dead ident.SiloID) {
 	for _, c := range n.connections() {
 		if c.peer == dead {
 			c.end(errDropped)
+		}
+	}
+}
+
+// StopListening gracefully closes the connections that peers made, and takes no
+// more. When it returns, unless ctx has ended, every message that peers were let
+// send has reached its handler. The node can still make calls.
+func (n *Node) StopListening(ctx context.Context) {
+	n.mu.Lock()
+	n.endListening(errClosed)
+	n.mu.Unlock()
+	if n.cfg.Listener != nil {
+		n.cfg.Listener.Close()
+	}
+	accepted := slices.DeleteFunc(n.connections(), func(c *Conn) bool { return !c.accepted })
+	for _, c := range accepted {
+		c.beginClosing(errClosed)
+	}
+	for _, c := range accepted {
+		select {
+		case <-c.ended:
+		case <-ctx.Done():
 		}
 	}
 }
