@@ -47,10 +47,14 @@ func NewType[G, K any](name string) Type[G, K] {
 
 // Ref returns a reference that calls from c, or the zero one if c is nil.
 func (t Type[G, K]) Ref(c granary.Caller, key K) Ref {
+	return newRef(c, ident.FormatKey(t.grainType.Key, key))
+}
+
+func newRef(c granary.Caller, key string) Ref {
 	if s, isSilo := c.(*granary.Silo); c == nil || isSilo && s == nil { // as after a failed Start
 		return Ref{}
 	}
-	return Ref{Site: router.OriginOf(c), Key: ident.FormatKey(t.grainType.Key, key)}
+	return Ref{Site: router.OriginOf(c), Key: key}
 }
 
 // Key returns the key of the grain that ref refers to.

@@ -86,3 +86,28 @@ func BenchmarkActivate(b *testing.B) {
 		add(b, context.Background(), GetCounter(silo, strconv.FormatInt(next.Add(1), 10)))
 	}
 }
+
+// BenchmarkCollectAMillion reports the heap that idle activations take, and the
+// longest that a call to another grain takes before and while they are collected.
+func BenchmarkCollectAMillion(b *testing.B) {
+	const grains, idle = 1_000_000, 12 * time.Second
+	for b.Loop() {
+		silo, ctx := startCounters(b, granary.IdleTimeout(idle)), context.Background()
+		before, began := liveHeap(), time.Now()
+		for i := range grains {
+			add(b, ctx, GetCounter(silo, "grain-"+strconv.Itoa(i)))
+		}
+		b.ReportMetric(float64(liveHeap()-before)/grains, "B/grain")
+		longest := func(until func() bool) (longest time.Duration) {
+			for !until() {
+				due := time.Now().Add(time.Millisecond) // lateness in waking counts too
+				time.Sleep(time.Millisecond)
+				add(b, ctx, GetCounter(silo, "hot"))
+				longest = max(longest, time.Since(due))
+			}
+			return longest
+		}
+		b.ReportMetric(longest(func() bool { return time.Since(began) > idle }).Seconds()*1000, "ms-longest-before")
+		b.ReportMetric(longest(func() bool { return silo.Stats().Activations == 1 }).Seconds()*1000, "ms-longest-during")
+	}
+}

@@ -87,9 +87,17 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 		}()
 	}
 
-	h, slot, aim, err := life.find(&out, &m.signature, key)
-	if err != nil {
-		return results, m.notRun(key, err)
+	var slot *catalog.Slot
+	var aim aim
+	h := life.direct(&m.signature, out.Depth)
+	// A hint can send a call past the local pool of workers.
+	if h != nil && (h.Workers == 0 || ctx.Value(hintKey{}) == nil) {
+		slot = h.table.Find(key)
+	}
+	if slot == nil {
+		if slot, aim, err = life.place(&out, h, &m.signature, key); err != nil {
+			return results, m.notRun(key, err)
+		}
 	}
 	if slot != nil {
 		var r *scheduler.Request

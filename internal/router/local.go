@@ -9,26 +9,27 @@ import (
 	"github.com/granary/granary/internal/scheduler"
 )
 
-// find returns the grain's slot if the call can be made as a function call, and
-// otherwise where to send it first. It never waits.
-func (l *Life) find(out *scheduler.Outgoing, s *signature, key string) (h *hosted, slot *catalog.Slot, a aim, err error) {
-	if i := s.grainType.index; i < len(l.hosted) && !s.OneWay && (out.Depth > 0 || !l.draining.Load()) {
-		h = l.hosted[i]
+// direct returns the grain's type if a call to a grain of it on this silo can be
+// made as a function call.
+func (l *Life) direct(s *signature, depth int) *hosted {
+	if i := s.grainType.index; i < len(l.hosted) && !s.OneWay && (depth > 0 || !l.draining.Load()) {
+		return l.hosted[i]
 	}
-	if h != nil && (h.Workers == 0 || out.Context.Value(hintKey{}) == nil) {
-		if slot = h.table.Find(key); slot != nil {
-			return h, slot, a, nil
-		}
-	}
+	return nil
+}
+
+// place returns where to send a call whose grain was not found here or, if that
+// is here and h is not nil, the grain's slot. It never waits.
+func (l *Life) place(out *scheduler.Outgoing, h *hosted, s *signature, key string) (slot *catalog.Slot, a aim, err error) {
 	if len(key) > ident.MaxKeyBytes {
 		if err = s.grainType.Key.Check(key); err != nil {
-			return nil, nil, a, err
+			return nil, a, err
 		}
 	}
 	if a = l.aim(out.Context, s, key, out.Depth, false); h != nil && a.silo == l.self {
 		slot = h.table.Ensure(key) // registering doubles as the look-up
 	}
-	return h, slot, a, nil
+	return slot, a, nil
 }
 
 // enter copies the arguments, gives up the caller's turn and waits for the grain's.

@@ -56,6 +56,10 @@ type queue struct {
 	nextProbe Instant
 	// writer is the first exclusive ticket, if it has been looked for.
 	writer *ticket
+	// summoned is the ticket whose goroutine is on its way; see passingTime.
+	summoned *ticket
+	// latest is when the last call joined.
+	latest Instant
 }
 
 // ErrClosed is the cause given to calls that come to a gate after it closed.
@@ -73,7 +77,7 @@ func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
 	s, goroutine := g.scheduler, goid.Get()
 	at := s.At(now)
 	g.mu.Lock()
-	if seat := g.freeSeat(r.mode); seat != nil {
+	if seat := g.freeSeat(r.mode, at); seat != nil {
 		seat.admit(r, goroutine, at)
 		g.mu.Unlock()
 		if s.Lease.Holds(now) {
@@ -81,20 +85,34 @@ func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
 		}
 		return r.check()
 	}
+	return g.wait(r, at, goroutine, bytes)
+}
+
+// wait is the rest of Enter. It releases the lock.
+func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
+	s := g.scheduler
 	t := s.tickets.Get().(*ticket)
 	*t = ticket{request: r, since: at, bytes: bytes, goroutine: goroutine, wake: t.wake}
 	g.join(t)
 	g.mu.Unlock()
 
-	if done := r.parent.Done(); done == nil {
-		<-t.wake
-	} else {
-		select {
-		case <-t.wake:
-		case <-done:
-			g.withdraw(t, Why(r.parent))
-			<-t.wake
+	for done := r.parent.Done(); ; {
+		over := false
+		if done == nil {
+			over = <-t.wake
+		} else {
+			select {
+			case over = <-t.wake:
+			case <-done:
+				g.withdraw(t, Why(r.parent))
+				done = nil
+				continue
+			}
 		}
+		if over {
+			break
+		}
+		g.answer(t)
 	}
 	err := t.err
 	t.request = nil
@@ -108,7 +126,7 @@ func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
 // Submit admits r in its turn, without waiting for that.
 func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) {
 	g.mu.Lock()
-	if seat := g.freeSeat(r.mode); seat != nil {
+	if seat := g.freeSeat(r.mode, now); seat != nil {
 		seat.admit(r, handedOver, now)
 		g.mu.Unlock()
 		g.scheduler.Pool.Go(task)
@@ -119,8 +137,8 @@ func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) {
 }
 
 // freeSeat returns a seat that a new call can take without passing anyone.
-func (g *Gate) freeSeat(mode Mode) *Seat {
-	if g.queue != nil && g.queue.calls > 0 {
+func (g *Gate) freeSeat(mode Mode, now Instant) *Seat {
+	if g.queue != nil && !g.queue.passable(now) {
 		return nil
 	}
 	for s := g.seats; s != nil; s = s.next {
@@ -178,6 +196,7 @@ func (g *Gate) count(t *ticket) error {
 		s.mu.Unlock()
 	}
 	q, limits := g.queue, &s.Limits
+	q.latest = t.since
 	q.calls++
 	q.bytes += t.bytes
 	calls, bytes := s.waitingCalls.Add(1), s.waitingBytes.Add(int64(t.bytes))
@@ -218,6 +237,9 @@ func (g *Gate) take(t *ticket) {
 		if g.queue.writer == t {
 			g.queue.writer = nil
 		}
+		if g.queue.summoned == t {
+			g.queue.summoned = nil
+		}
 		g.queue.calls--
 		g.queue.bytes -= t.bytes
 		g.scheduler.waitingCalls.Add(-1)
@@ -232,7 +254,7 @@ func (g *Gate) reject(t *ticket, cause error) {
 		return
 	}
 	t.err = cause
-	t.wake <- struct{}{}
+	t.wake <- true
 }
 
 // withdraw rejects t unless it has been served meanwhile.
@@ -282,7 +304,7 @@ func (g *Gate) pumpAll() {
 	if g.closed {
 		return
 	}
-	for ; seats < g.maxSeats && g.queue != nil && g.queue.calls > starting && !g.queue.empty(); seats++ {
+	for ; seats < g.maxSeats && g.wantsSeat(starting); seats++ {
 		s := g.host.Grow(seats == 0)
 		if s == nil {
 			break
@@ -296,6 +318,13 @@ func (g *Gate) pumpAll() {
 			g.rejectWaiting(cause)
 		}
 	}
+}
+
+// wantsSeat reports whether calls wait that neither a free seat nor those that are
+// starting will take.
+func (g *Gate) wantsSeat(starting int) bool {
+	q := g.queue
+	return q != nil && q.calls > starting && !q.empty() && (q.summoned == nil || g.seats == nil)
 }
 
 // expire rejects the waiting calls that nobody wants any more.

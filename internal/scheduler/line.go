@@ -33,10 +33,13 @@ type ticket struct {
 	line       *line
 	prev, next *ticket
 
-	// Either task is set, or goroutine waits on wake and then reads err.
+	summoned, answered bool
+
+	// Either task is set, or goroutine waits on wake: for a summons, which is
+	// false, and for the end of its wait, after which it reads err.
 	task      Task
 	goroutine int64
-	wake      chan struct{}
+	wake      chan bool
 	err       error
 }
 

@@ -93,7 +93,7 @@ type Scheduler struct {
 // New returns a Scheduler whose owner calls [Scheduler.Sweep] on time.
 func New(config Config) *Scheduler {
 	s := &Scheduler{Config: config, epoch: time.Now(), crowded: map[*Gate]struct{}{}}
-	s.tickets.New = func() any { return &ticket{wake: make(chan struct{}, 1)} }
+	s.tickets.New = func() any { return &ticket{wake: make(chan bool, 2)} }
 	return s
 }
 

@@ -187,12 +187,14 @@ func (s *Seat) pump() {
 			t.line.remove(t) // its pass has expired, so it waits like any other
 			g.push(g.queue.of(t.request.mode), t)
 			continue
+		case t.counted && g.summon(t):
+			return
 		default:
 			s.admit(t.request, t.goroutine, t.since)
 		}
 		g.take(t)
 		if t.task == nil {
-			t.wake <- struct{}{}
+			t.wake <- true
 			return
 		}
 		s.holder = handedOver

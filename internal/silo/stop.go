@@ -58,10 +58,11 @@ func (l *life) stop(ctx context.Context) error {
 	left := errors.Join(l.journal.Close(leave), l.members.Leave(leave))
 	l.routes.End()
 	l.directory.Close()
+	goodbye := farewell
 	if unfinished != nil {
-		leave = done() // replies that will never come are not worth waiting for
+		goodbye = lastWords / 4 // time to send what is queued, not to wait for replies that never come
 	}
-	within(leave, farewell, func(ctx context.Context) { _ = l.transport().Close(ctx) }) // a slow peer loses nothing by a cut
+	within(leave, goodbye, func(ctx context.Context) { _ = l.transport().Close(ctx) }) // a slow peer loses nothing by a cut
 	if unfinished == nil && left != nil {
 		left = fmt.Errorf("every grain was deactivated, but peers must find out for themselves that the silo is gone: %w", left)
 	}
