@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,6 +46,10 @@ type Config struct {
 	// Listen. When Listen is a wildcard, the default is this machine's first
 	// network address.
 	Advertise string
+
+	// Labels describe this silo to placement, such as "zone": "eu-1". A silo hosts
+	// only those of Grains whose [RequireLabels] it meets.
+	Labels map[string]string
 
 	// Certificates supplies this silo's certificate and the roots that peers'
 	// certificates must chain to. It is called for every new connection, so it can
@@ -104,7 +110,7 @@ func (c Config) settings() (silo.Config, error) {
 		}
 	}
 	s := silo.Config{
-		Store: c.Store, Cluster: c.Cluster, Listen: c.Listen, Advertise: c.Advertise,
+		Store: c.Store, Cluster: c.Cluster, Listen: c.Listen, Advertise: c.Advertise, Labels: maps.Clone(c.Labels),
 		Limits: scheduler.Limits(c.Limits), StuckTimeout: c.StuckTimeout, Logger: c.Logger,
 	}
 	check("Store", checkStore(c.Store))
@@ -127,6 +133,8 @@ func (c Config) settings() (silo.Config, error) {
 	check("Outgoing", err)
 	s.Hostings, err = hostings(c.Grains)
 	check("Grains", err)
+	check("Labels", checkLabels(c.Labels))
+	s.Hostings = slices.DeleteFunc(s.Hostings, func(h *router.Hosting) bool { return !hasLabels(c.Labels, h.Labels) })
 	if c.Certificates != nil {
 		_, _, err = c.Certificates()
 		check("Certificates", err)
@@ -161,6 +169,28 @@ func checkAdvertise(advertise string) error {
 		return fmt.Errorf("%s is a wildcard; name the address at which other silos reach this one", advertise)
 	}
 	return nil
+}
+
+func checkLabels(labels map[string]string) error {
+	const most, longest = 64, 256
+	if len(labels) > most {
+		return fmt.Errorf("there are %d; the limit is %d", len(labels), most)
+	}
+	for name, value := range labels {
+		if len(name) > longest || len(value) > longest {
+			return fmt.Errorf("the name or value of %s is over the limit of %d bytes", ident.Printable(name), longest)
+		}
+	}
+	return nil
+}
+
+func hasLabels(labels, required map[string]string) bool {
+	for name, want := range required {
+		if value, ok := labels[name]; !ok || value != want {
+			return false
+		}
+	}
+	return true
 }
 
 func checkPositive[N int | time.Duration](n N) error {

@@ -53,8 +53,10 @@ const (
 	ReasonRequested = catalog.Requested
 	// ReasonLowMemory means that the silo shed its coldest grains.
 	ReasonLowMemory = catalog.LowMemory
-	// ReasonShutdown means that the silo is stopping.
+	// ReasonShutdown means that the silo is draining or stopping.
 	ReasonShutdown = catalog.Shutdown
+	// ReasonMigrating means that the grain is moving to another silo.
+	ReasonMigrating = catalog.Migrating
 	// ReasonFailed means that the activation was discarded after a panic or a
 	// failed write. The hook can release resources, but its writes and calls fail.
 	ReasonFailed = catalog.Failed

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
 	"time"
 
+	"github.com/granary/granary/directory"
 	"github.com/granary/granary/internal/router"
+	"github.com/granary/granary/placement"
 )
 
 // A GrainType is a grain's implementation with its options, ready for
@@ -62,5 +65,40 @@ func IdleTimeout(d time.Duration) HostOption {
 			h.Mistakes = append(h.Mistakes, fmt.Errorf("IdleTimeout: %w", err))
 		}
 		h.IdleTimeout = d
+	})
+}
+
+// Placement sets the strategy that picks a silo for a grain that is not active. By
+// default a grain lives on the silo that holds its directory entry, which spreads
+// grains by hash and makes a first call as quick as any other.
+func Placement(strategy placement.Strategy) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) {
+		if strategy == nil {
+			h.Mistakes = append(h.Mistakes, errors.New("the Placement is nil"))
+		}
+		h.Placement = strategy
+	})
+}
+
+// RequireLabels keeps the type to the silos whose [Config.Labels] hold all these.
+func RequireLabels(labels map[string]string) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) { h.Labels = maps.Clone(labels) })
+}
+
+// Rebalance lets silos even out the type's busy grains, a few at a time, so that a
+// new silo takes its share. A grain that moves keeps its [State] and its [Memory],
+// and loses whatever else it held.
+func Rebalance() HostOption {
+	return router.OptionFunc(func(h *router.Hosting) { h.Rebalance = true })
+}
+
+// Directory records the type's activations in d, in place of the directory that the
+// silos keep in memory. Every silo that hosts the type must be given the same one.
+func Directory(d directory.Directory) HostOption {
+	return router.OptionFunc(func(h *router.Hosting) {
+		if d == nil {
+			h.Mistakes = append(h.Mistakes, errors.New("the Directory is nil"))
+		}
+		h.Directory = d
 	})
 }

@@ -55,6 +55,11 @@ func (s *Silo) ID() SiloID { return s.silo.ID() }
 // finishing.
 func (s *Silo) Stop(ctx context.Context) error { return s.silo.Stop(ctx) }
 
+// Drain moves the silo's grains to other silos, and keeps new ones away for good.
+// The silo can still make calls. If ctx ends first, the error names what is left,
+// and those grains leave as they finish.
+func (s *Silo) Drain(ctx context.Context) error { return s.silo.Drain(ctx) }
+
 // Stats are a silo's counters.
 type Stats struct {
 	// Activations is the number of activations on the silo now.

@@ -49,8 +49,9 @@ type puppet struct {
 	world *world
 	key   string
 	// life numbers the activations of a test.
-	life  int
-	tally *granary.State[tally]
+	life   int
+	tally  *granary.State[tally]
+	memory *granary.Memory[int]
 	// scratch has no lock, so the race detector sees any parallel turn.
 	scratch int
 }

@@ -2,12 +2,14 @@ package acceptance
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/placement"
 	"github.com/granary/granary/store/memory"
 )
 
@@ -109,5 +111,43 @@ func BenchmarkCollectAMillion(b *testing.B) {
 		}
 		b.ReportMetric(longest(func() bool { return time.Since(began) > idle }).Seconds()*1000, "ms-longest-before")
 		b.ReportMetric(longest(func() bool { return silo.Stats().Activations == 1 }).Seconds()*1000, "ms-longest-during")
+	}
+}
+
+// BenchmarkPlacement has 256 callers make first calls to new grains on three
+// silos of one process, over real sockets, and reports the fullest silo's share.
+func BenchmarkPlacement(b *testing.B) {
+	for _, c := range []struct {
+		name     string
+		strategy placement.Strategy
+	}{
+		{"default", nil}, {"Random", placement.Random}, {"Hash", placement.Hash},
+		{"FewestActivations", placement.FewestActivations}, {"LeastLoaded", placement.LeastLoaded},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			var options []granary.HostOption
+			if c.strategy != nil {
+				options = append(options, granary.Placement(c.strategy))
+			}
+			config := granary.Config{Store: memory.New(), Grains: []granary.GrainType{
+				HostCounter(func(*granary.Grain, string) Counter { return new(counter) }, options...),
+			}}
+			silos := []*granary.Silo{startReal(b, config), startReal(b, config), startReal(b, config)}
+			var next atomic.Int64
+			b.SetParallelism(max(256/runtime.GOMAXPROCS(0), 1))
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					n := next.Add(1)
+					add(b, context.Background(), GetCounter(silos[n%3], strconv.FormatInt(n, 10)))
+				}
+			})
+			b.StopTimer()
+			fullest := 0
+			for _, s := range silos {
+				fullest = max(fullest, s.Stats().Activations)
+			}
+			b.ReportMetric(float64(3*fullest)/float64(b.N), "fullest/mean")
+		})
 	}
 }

@@ -1,7 +1,12 @@
 package acceptance
 
 import (
+	"strconv"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/acceptance/newbuild"
@@ -33,5 +38,39 @@ func TestOlderCodeKeepsWhatNewerCodeStored(t *testing.T) {
 		details, err := newer.Details(ctx)
 		check(t, err)
 		wantEqual(t, "after the rollback", details, newbuild.Details{Name: "Ada L.", Email: "ada@example.com"})
+	})
+}
+
+func TestCallOfANewMethodMovesItsGrainToANewBuild(t *testing.T) {
+	local.run(t, setUp{}, func(t *testing.T, w *world) {
+		w.Network().SetDelay(2 * time.Millisecond)
+		ctx, old := t.Context(), w.Add(oldbuild.HostProfile(oldbuild.New))
+		const grains = 10
+		for i := range grains {
+			_, err := oldbuild.GetProfile(old, strconv.Itoa(i)).Rename(ctx, "Ada")
+			check(t, err)
+		}
+		var stop atomic.Bool
+		var group errgroup.Group
+		for i := range grains {
+			group.Go(func() (err error) { // old callers keep every grain busy
+				for ; !stop.Load() && err == nil; time.Sleep(time.Millisecond) {
+					_, err = oldbuild.GetProfile(old, strconv.Itoa(i)).Rename(ctx, "Ada")
+				}
+				return err
+			})
+		}
+		newer := w.Add(newbuild.HostProfile(newbuild.New))
+		for i := range grains {
+			began := time.Now()
+			details, err := newbuild.GetProfile([]*granary.Silo{w.caller, newer, old}[i%3], strconv.Itoa(i)).Details(ctx)
+			check(t, err)
+			wantEqual(t, "name", details.Name, "Ada")
+			took(t, began, 0, 500*time.Millisecond)
+		}
+		stop.Store(true)
+		check(t, group.Wait(), w.Audit())
+		wantEqual(t, "grains on the new build", newer.Stats().Activations, grains)
+		wantEqual(t, "grains on the old build", old.Stats().Activations, 0)
 	})
 }

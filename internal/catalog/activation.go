@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -16,6 +17,7 @@ import (
 
 // An Activation is one life of a grain's object.
 type Activation struct {
+	// Seat comes first, so that [Of] needs no pointer back.
 	Seat scheduler.Seat
 	// Instance is set by the time that the seat admits a call.
 	Instance Instance
@@ -41,8 +43,9 @@ const (
 // extras is what only some activations need.
 type extras struct {
 	// states are declared by the constructor, and then loaded.
-	states []State
-	loaded atomic.Bool
+	states   []State
+	loaded   atomic.Bool
+	memories []Memory
 	// writing counts the writes in progress.
 	writing   atomic.Int32
 	keepUntil atomic.Int64
@@ -60,7 +63,7 @@ func (a *Activation) needExtras() *extras {
 }
 
 // Of returns the activation in a seat.
-func Of(seat *scheduler.Seat) *Activation { return (*Activation)(seat.Occupant().(*occupant)) }
+func Of(seat *scheduler.Seat) *Activation { return (*Activation)(unsafe.Pointer(seat)) }
 
 // ID returns the grain's identity.
 func (a *Activation) ID() ident.GrainID { return a.slot.ID() }
@@ -71,7 +74,7 @@ func (a *Activation) Silo() ident.SiloID { return a.catalog().Self }
 // Now reads the grains' clock.
 func (a *Activation) Now() time.Time { return a.catalog().Now() }
 
-func (a *Activation) catalog() *Catalog { return a.slot.table.catalog }
+func (a *Activation) catalog() *Catalog { return a.slot.table().catalog }
 
 // Deactivate ends the activation once its open requests have ended.
 func (a *Activation) Deactivate() {
@@ -153,16 +156,4 @@ func (a *Activation) run(r *scheduler.Request, fn func(context.Context) error) (
 	err = fn(r)
 	returned = true
 	return err
-}
-
-// occupant is the side of an Activation that its seat sees.
-type occupant Activation
-
-func (o *occupant) Crash(r *scheduler.Request, recovered any) { (*Activation)(o).Crash(r, recovered) }
-
-func (o *occupant) Drained() {
-	a := (*Activation)(o)
-	a.stage.Store(deactivating)
-	a.catalog().ending.Add(1)
-	a.catalog().Scheduler.Pool.Go((*closer)(a))
 }

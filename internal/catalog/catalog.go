@@ -19,6 +19,7 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/placement"
 )
 
 // A Spec says how a silo hosts one grain type.
@@ -28,6 +29,10 @@ type Spec struct {
 	// Workers is the size of a stateless worker's pool, and 0 for other grains.
 	Workers     int
 	IdleTimeout time.Duration
+	// Placement is nil for the default, which needs no choosing: a grain activates
+	// where its call arrives.
+	Placement placement.Strategy
+	Registry  Registry
 	// Construct runs the user's constructor.
 	Construct func(a *Activation) Instance
 }
@@ -38,21 +43,13 @@ type Instance interface {
 	Object() any
 }
 
-// A Registry decides which silo may activate a grain.
-type Registry interface {
-	Register(ctx context.Context, id ident.GrainID, c *directory.Claim) (host ident.SiloID, err error)
-	Unregister(id ident.GrainID, c *directory.Claim)
-}
-
 // Config is what a Catalog needs from one life of its silo.
 type Config struct {
 	Self      ident.SiloID
 	Specs     []*Spec
 	Scheduler *scheduler.Scheduler
-	Registry  Registry
+	Mover     Mover
 	Journal   *persist.Journal
-	// HostedElsewhere reports whether a silo that is not stopping has the type.
-	HostedElsewhere func(grainType string) bool
 	// StuckTimeout is how long past its deadline a request may stay open.
 	StuckTimeout time.Duration
 	// Now is the grains' clock.
@@ -67,6 +64,8 @@ type Catalog struct {
 	// life ends with Abort.
 	life  context.Context
 	abort context.CancelFunc
+	// opened is closed by Open.
+	opened chan struct{}
 	// stop is the context of a graceful stop, once that has begun.
 	stop atomic.Pointer[context.Context]
 	// spent holds the grains that a stopping silo will not wake again.
@@ -79,14 +78,24 @@ type Catalog struct {
 
 // New returns an empty Catalog, whose owner runs [Catalog.Tend].
 func New(config Config) *Catalog {
-	c := &Catalog{Config: config}
+	c := &Catalog{Config: config, opened: make(chan struct{})}
 	c.memory.init()
 	c.life, c.abort = context.WithCancel(context.Background())
 	for _, spec := range config.Specs {
-		c.tables = append(c.tables, &Table{Spec: spec, catalog: c, slots: xsync.NewMap[string, *Slot]()})
+		// Shrinking a large map would take every core for some milliseconds.
+		t := &Table{Spec: spec, catalog: c, slots: xsync.NewMap[string, *Slot](xsync.WithGrowOnly())}
+		t.rules = c.Scheduler.NewRules((*host)(t), max(t.Workers, 1))
+		c.tables = append(c.tables, t)
 	}
 	return c
 }
+
+// Open lets grains activate. Calls from peers can arrive before the silo knows
+// that it may stay, and wait until then.
+func (c *Catalog) Open() { close(c.opened) }
+
+// Tables returns the grains of every type.
+func (c *Catalog) Tables() []*Table { return c.tables }
 
 // Table returns the grains of the named type, or nil if it is not hosted.
 func (c *Catalog) Table(grainType string) *Table {
@@ -120,12 +129,13 @@ func (c *Catalog) Claims() iter.Seq2[ident.GrainID, *directory.Claim] {
 	}
 }
 
-// Registered yields the grains that this silo is entitled to run.
-func (c *Catalog) Registered() iter.Seq[ident.GrainID] {
-	return func(yield func(ident.GrainID) bool) {
+// Registered yields the grains that this silo is entitled to run, each with the
+// registry that says so.
+func (c *Catalog) Registered() iter.Seq2[ident.GrainID, Registry] {
+	return func(yield func(ident.GrainID, Registry) bool) {
 		for _, t := range c.tables {
 			for _, s := range t.slots.AllRelaxed() {
-				if s.registered.Load() && !yield(s.ID()) {
+				if s.registered.Load() && !yield(s.ID(), t.Registry) {
 					return
 				}
 			}
@@ -156,6 +166,7 @@ func activations(tables ...*Table) iter.Seq[*Activation] {
 type Table struct {
 	*Spec
 	catalog      *Catalog
+	rules        *scheduler.Rules
 	slots        *xsync.Map[string, *Slot]
 	hooksChecked atomic.Pointer[reflect.Type]
 	// swept belongs to the goroutine that runs Tend.
@@ -170,10 +181,11 @@ func (t *Table) Find(key string) *Slot {
 
 // Ensure returns the grain's slot, making one if need be. The caller must bring
 // a call to its gate, which is what activates the grain or removes the slot.
-func (t *Table) Ensure(key string) *Slot {
+func (t *Table) Ensure(key string, arrival *Arrival) *Slot {
 	// The key may be a piece of something large, or of a buffer.
-	s := &Slot{table: t, key: strings.Clone(key)}
-	s.Gate.Init(t.catalog.Scheduler, (*slotHost)(s), max(t.Workers, 1))
+	s := &Slot{key: strings.Clone(key)}
+	s.arrival.Store(arrival)
+	s.Gate.Init(t.rules)
 	s, _ = t.slots.LoadOrStore(s.key, s)
 	return s
 }

@@ -21,11 +21,12 @@ const (
 	LowMemory
 	Shutdown
 	Failed
+	Migrating
 )
 
 // String returns the reason in a word or two.
 func (r Reason) String() string {
-	names := [...]string{Idle: "idle", Requested: "requested", LowMemory: "low memory", Shutdown: "shutdown", Failed: "failed"}
+	names := [...]string{Idle: "idle", Requested: "requested", LowMemory: "low memory", Shutdown: "shutdown", Failed: "failed", Migrating: "migrating"}
 	if r == 0 || int(r) >= len(names) {
 		return fmt.Sprintf("Reason(%d)", uint8(r))
 	}
@@ -52,16 +53,25 @@ func (o *opener) Run() {
 	if refusal = a.backOff(); refusal != nil {
 		return
 	}
-	if refusal = a.register(); refusal != nil {
+	memory, refusal := a.register()
+	if refusal == nil && a.slot.departure.Load() != nil {
+		refusal = a.depart(memory) // it is wanted elsewhere before it has begun
+		if refusal == nil {
+			_, refusal = a.register()
+		}
+	}
+	if refusal != nil {
 		return
 	}
 	a.catalog().relieveMemory()
 	r, err := a.Seat.Hook(context.Background(), &onActivate)
 	if err == nil {
-		err = a.run(r, a.activate)
+		err = a.run(r, func(ctx context.Context) error { return a.activate(ctx, memory) })
 	}
 	if served = err == nil && a.Seat.Serve(a.ready); !served {
 		refusal = a.failed(cmp.Or(err, a.Seat.Err(), errWithdrawn))
+	} else if a.slot.departure.Load() != nil {
+		a.drain(Migrating)
 	}
 }
 
@@ -89,33 +99,16 @@ func (a *Activation) backOff() error {
 	return nil
 }
 
-func (a *Activation) register() error {
-	s, c := a.slot, a.catalog()
-	if s.table.Workers > 0 || s.registered.Load() {
-		return nil
-	}
-	host, err := c.Registry.Register(c.life, s.ID(), &s.claim)
-	switch {
-	case err != nil:
-		return a.failed(fmt.Errorf("registering in the directory: %w", err))
-	case host != c.Self:
-		s.failure.Store(nil)
-		return Moved{host}
-	}
-	s.registered.Store(true)
-	return nil
-}
-
-func (a *Activation) activate(ctx context.Context) error {
+func (a *Activation) activate(ctx context.Context, memory map[string][]byte) error {
 	if err := a.Seat.Err(); err != nil {
 		return err
 	}
-	a.Instance = a.slot.table.Construct(a)
+	a.Instance = a.slot.table().Construct(a)
 	object := a.Instance.Object()
 	if object == nil {
 		return errors.New("its constructor returned nil")
 	}
-	if err := a.slot.table.checkHooks(object); err != nil {
+	if err := a.slot.table().checkHooks(object); err != nil {
 		return err
 	}
 	if !a.stage.CompareAndSwap(constructing, activating) {
@@ -124,6 +117,7 @@ func (a *Activation) activate(ctx context.Context) error {
 	if err := a.loadStates(ctx); err != nil {
 		return err
 	}
+	a.unpack(memory)
 	if hook, ok := object.(activator); ok {
 		if err := hook.OnActivate(ctx); err != nil {
 			return fmt.Errorf("OnActivate: %w", fault.Returned(err, nil))
@@ -154,23 +148,30 @@ type closer Activation
 
 func (cl *closer) Run() {
 	a, c := (*Activation)(cl), (*Activation)(cl).catalog()
-	defer c.ending.Add(-1)
-	defer func() {
+	var memory map[string][]byte
+	defer func() { // deferred, because the user's code may call runtime.Goexit
 		if !a.Seat.Vacant() {
 			a.Seat.Discard(errOutlived)
 		}
-		a.leave(nil)
+		var refusal error
+		// A discarded activation may have a successor in its slot by now.
+		if a.settleWrites(); a.Seat.Err() == nil {
+			refusal = a.depart(memory)
+		}
+		a.leave(refusal)
+		c.ending.Add(-1)
 	}()
 	a.stopTimers()
-	hook, ok := a.Instance.Object().(deactivator)
-	if !ok {
-		return
-	}
 	// A discarded activation hears of its end too, so that it can release what
 	// it holds, but only while it has the lease and no successor.
 	reason := a.reason
 	if a.Seat.Err() != nil {
 		reason = Failed
+	}
+	hook, hooked := a.Instance.Object().(deactivator)
+	carries := len(a.memories()) > 0 && (reason == Migrating || reason == Shutdown && c.Mover.HostedElsewhere(a.slot.table().Name))
+	if !hooked && !carries {
+		return
 	}
 	parent := context.Background()
 	if stop := c.stop.Load(); stop != nil {
@@ -180,7 +181,15 @@ func (cl *closer) Run() {
 	if err != nil {
 		return
 	}
-	err = a.run(r, func(ctx context.Context) error { return hook.OnDeactivate(ctx, reason) })
+	err = a.run(r, func(ctx context.Context) (err error) {
+		if hooked {
+			err = hook.OnDeactivate(ctx, reason)
+		}
+		if carries {
+			memory = a.pack()
+		}
+		return err
+	})
 	if err != nil && reason != Failed {
 		c.Logger.Warn("OnDeactivate failed", "grain", a.ID(), "error", err)
 	}

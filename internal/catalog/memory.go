@@ -24,6 +24,8 @@ type memoryGuard struct {
 	// actedOn is the collection whose measurement was last acted on.
 	actedOn  uint64
 	shedding atomic.Bool
+	// used is the live heap in thousandths of the budget.
+	used atomic.Int64
 }
 
 var containerLimit = sync.OnceValue(func() uint64 {
@@ -50,6 +52,9 @@ func heapBudget(goLimit, container, gcPercent uint64) float64 {
 	return budget
 }
 
+// MemoryUsed returns the live heap as a share of the size at which grains are shed.
+func (c *Catalog) MemoryUsed() float64 { return float64(c.memory.used.Load()) / 1000 }
+
 // relieveMemory is called before each activation. The periodic check alone would
 // be too late for a flood of large grains.
 func (c *Catalog) relieveMemory() {
@@ -66,6 +71,7 @@ func (c *Catalog) checkMemory() {
 	metrics.Read(g.samples)
 	live, cycle := float64(g.samples[0].Value.Uint64()), g.samples[1].Value.Uint64()
 	budget := heapBudget(g.samples[2].Value.Uint64(), g.container, g.samples[3].Value.Uint64())
+	g.used.Store(int64(1000 * live / max(budget, 1)))
 	// The live heap is known only as of the last collection, and one that was
 	// under way while shedding still counts what was shed.
 	if live <= budget || cycle <= g.actedOn {

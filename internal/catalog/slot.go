@@ -3,6 +3,7 @@ package catalog
 import (
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/fault"
@@ -16,16 +17,25 @@ import (
 // has one slot for a key, and only a registered slot runs its grain, no two
 // activations overlap on this silo or across the cluster.
 type Slot struct {
-	Gate       scheduler.Gate
-	table      *Table
-	key        string
-	claim      directory.Claim
-	failure    atomic.Pointer[failure]
+	// Gate comes first, so that slotOf needs no pointer back.
+	Gate    scheduler.Gate
+	key     string
+	claim   directory.Claim
+	failure atomic.Pointer[failure]
+	arrival atomic.Pointer[Arrival]
+	// departure is set once the grain is to move.
+	departure  atomic.Pointer[Wish]
 	registered atomic.Bool
+	// bequeathed is set once the slot has had an entry that it did not withdraw.
+	bequeathed atomic.Bool
 }
 
+func slotOf(g *scheduler.Gate) *Slot { return (*Slot)(unsafe.Pointer(g)) }
+
+func (s *Slot) table() *Table { return (*Table)(s.Gate.Host().(*host)) }
+
 // ID returns the grain's identity.
-func (s *Slot) ID() ident.GrainID { return ident.GrainID{Type: s.table.Name, Key: s.key} }
+func (s *Slot) ID() ident.GrainID { return ident.GrainID{Type: s.table().Name, Key: s.key} }
 
 // Moved is the cause given to calls that came to a silo other than the grain's.
 type Moved struct{ To ident.SiloID } //nolint:errname // a redirection, which never reaches a user
@@ -52,32 +62,47 @@ func (s *Slot) noteFailure(err error) {
 	if last := s.failure.Load(); last != nil {
 		backoff = min(2*last.backoff, lastBackoff)
 	}
-	s.failure.Store(&failure{err, backoff, s.table.catalog.Scheduler.Now().Add(backoff)})
+	s.failure.Store(&failure{err, backoff, s.table().catalog.Scheduler.Now().Add(backoff)})
 }
 
-// slotHost is the side of a Slot that its gate sees.
-type slotHost Slot
+// forgetFailure lets a slot go that stays only to remember a failure.
+func (s *Slot) forgetFailure() {
+	s.failure.Store(nil)
+	s.Gate.Review()
+}
 
-func (h *slotHost) String() string { return (*Slot)(h).ID().String() }
+// host is the side of a Table that its gates see.
+type host Table
 
-func (h *slotHost) Grow(first bool) *scheduler.Seat {
-	c := h.table.catalog
-	if f := h.failure.Load(); f != nil && !first && c.Scheduler.Now() < f.retryAt {
+func (*host) Name(g *scheduler.Gate) string { return slotOf(g).ID().String() }
+
+func (*host) Crash(r *scheduler.Request, recovered any) { Of(r.Seat()).Crash(r, recovered) }
+
+func (h *host) Grow(g *scheduler.Gate, first bool) *scheduler.Seat {
+	s, c := slotOf(g), h.catalog
+	if f := s.failure.Load(); f != nil && !first && c.Scheduler.Now() < f.retryAt {
 		return nil // the pool makes do until a sweep asks again
 	}
 	stopping := c.stop.Load() != nil
-	if c.life.Err() != nil || stopping && !c.mayRevive((*Slot)(h).ID()) {
+	if c.life.Err() != nil || stopping && !c.mayRevive(s.ID()) {
 		return nil
 	}
-	a := &Activation{slot: (*Slot)(h), late: stopping}
-	a.Seat.Init(&h.Gate, (*occupant)(a))
+	a := &Activation{slot: s, late: stopping}
+	a.Seat.Init(g)
 	c.begun.Add(1)
 	c.Scheduler.Pool.Go((*opener)(a))
 	return &a.Seat
 }
 
-func (h *slotHost) Vacated() error {
-	s, c := (*Slot)(h), h.table.catalog
+func (h *host) Drained(seat *scheduler.Seat) {
+	a := Of(seat)
+	a.stage.Store(deactivating)
+	h.catalog.ending.Add(1)
+	h.catalog.Scheduler.Pool.Go((*closer)(a))
+}
+
+func (h *host) Vacated(g *scheduler.Gate) error {
+	s, c := slotOf(g), h.catalog
 	aborted := c.life.Err() != nil
 	if f := s.failure.Load(); f != nil && !aborted && c.stop.Load() == nil &&
 		c.Scheduler.Now() < f.retryAt.Add(lastBackoff) {
@@ -85,10 +110,10 @@ func (h *slotHost) Vacated() error {
 	}
 	// After an abort the grain's code may still be running, so its entry stays
 	// until the silo is out of the view.
-	if s.registered.Swap(false) && !aborted {
-		c.Registry.Unregister(s.ID(), &s.claim)
+	if (s.registered.Swap(false) || s.bequeathed.Load()) && !aborted {
+		s.table().Registry.Unregister(s.ID(), &s.claim)
 	}
-	s.table.slots.Delete(s.key)
+	s.table().slots.Delete(s.key)
 	if _, spent := c.spent.Load(s.ID()); spent {
 		return fault.ErrStopped
 	}

@@ -21,11 +21,15 @@ type State struct {
 
 // Declare adds a state, and panics unless the grain's constructor is running.
 func (a *Activation) Declare(s State) {
-	if a.Instance != nil {
-		panic(fmt.Sprintf("granary: NewState(%q) belongs in the grain's constructor, so that it is loaded before the first call", s.Name))
-	}
-	x := a.needExtras()
+	x := a.declaring("NewState", s.Name)
 	x.states = append(x.states, s)
+}
+
+func (a *Activation) declaring(function, name string) *extras {
+	if a.Instance != nil {
+		panic(fmt.Sprintf("granary: %s(%q) belongs in the grain's constructor, so that its value is there before the first call", function, name))
+	}
+	return a.needExtras()
 }
 
 func (a *Activation) loadStates(ctx context.Context) error {
@@ -41,7 +45,7 @@ func (a *Activation) loadStates(ctx context.Context) error {
 		}
 		names[i] = s.Name
 	}
-	if a.slot.table.Workers > 0 {
+	if a.slot.table().Workers > 0 {
 		return errors.New("NewState: a stateless worker has many activations, so it cannot have state")
 	}
 	records, err := a.catalog().Journal.Load(ctx, a.ID(), names...)

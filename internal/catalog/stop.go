@@ -29,6 +29,7 @@ const (
 // If ctx ends first, the error names what is still open.
 func (c *Catalog) Stop(ctx context.Context) error {
 	c.stop.Store(&ctx)
+	defer c.stop.Store(new(context.Background())) // later hooks must not find their time up
 	s := stopper{Catalog: c, graceEnds: time.Now().Add(queueGrace), revivals: map[ident.GrainID]int{}, lines: map[*Slot]shortest{}}
 	if deadline, ok := ctx.Deadline(); ok {
 		s.graceEnds = time.Now().Add(min(queueGrace, time.Until(deadline)/4))
@@ -65,7 +66,7 @@ func (s *stopper) pass(ctx context.Context, tables []*Table) int {
 	s.lastEnded = ended
 	inGrace := time.Now().Before(s.graceEnds)
 	for _, t := range tables {
-		lastHost := !s.HostedElsewhere(t.Name)
+		lastHost := !s.Mover.HostedElsewhere(t.Name)
 		for a := range activations(t) {
 			if lastHost && !inGrace {
 				a.slot.Gate.RejectOutsiders(fault.ErrStopped)
@@ -112,14 +113,14 @@ type shortest struct {
 }
 
 func (s *stopper) revived(a *Activation) {
-	if s.revivals[a.ID()]++; s.revivals[a.ID()] >= mostRevivals*max(a.slot.table.Workers, 1) {
+	if s.revivals[a.ID()]++; s.revivals[a.ID()] >= mostRevivals*max(a.slot.table().Workers, 1) {
 		s.spent.Store(a.ID(), struct{}{})
 	}
 }
 
 func (c *Catalog) mayRevive(id ident.GrainID) bool {
 	_, spent := c.spent.Load(id)
-	return !spent && !c.HostedElsewhere(id.Type)
+	return !spent && !c.Mover.HostedElsewhere(id.Type)
 }
 
 func (c *Catalog) unfinished(ctx context.Context) error {
@@ -142,7 +143,7 @@ func (c *Catalog) unfinished(ctx context.Context) error {
 	if count > mostNamed {
 		names = append(names, "…")
 	}
-	return fmt.Errorf("%d activations were discarded unfinished: %s: %w", count, strings.Join(names, ", "), scheduler.Why(ctx))
+	return fmt.Errorf("%d activations did not finish: %s: %w", count, strings.Join(names, ", "), scheduler.Why(ctx))
 }
 
 // Abort discards every activation at once, runs no hook, and refuses new ones.

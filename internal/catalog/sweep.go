@@ -145,7 +145,7 @@ func (c *Catalog) Discard(id ident.GrainID) bool {
 	}
 	seats := s.Gate.AppendSeats(nil)
 	for _, seat := range seats {
-		if len(seat.Open(0, 0, false)) == 0 {
+		if seat.Vacant() {
 			Of(seat).Discard(errDiscarded) // nothing is in the way of its last hook
 		} else {
 			Of(seat).abandon(errDiscarded)

@@ -132,7 +132,7 @@ type tick struct {
 
 func (k *tick) submit() {
 	t, mode := k.timer, scheduler.Exclusive
-	if t.options&Interleave != 0 || t.activation.slot.table.Reentrant {
+	if t.options&Interleave != 0 || t.activation.slot.table().Reentrant {
 		mode = scheduler.Interleaved
 	}
 	k.request = scheduler.NewTick(&timerName, mode, t.options&KeepAlive != 0)

@@ -29,11 +29,27 @@ func (id GrainID) String() string {
 	return Printable(id.Type) + "/" + Printable(id.Key)
 }
 
+// golden is an odd multiplier that mixes bits well.
+const golden = 0x9e3779b97f4a7c15
+
 // Hash is the grain's position on the directory's ring. Silos of different
 // builds must agree on it, so it never changes.
 func (id GrainID) Hash() uint64 {
-	const golden = 0x9e3779b97f4a7c15
 	return xxhash.Sum64String(id.Key) + xxhash.Sum64String(id.Type)*golden
+}
+
+// Rendezvous picks one of n silos for the grain. Everyone who has the same silos
+// picks the same one, and a silo that comes or goes changes only its own share.
+func Rendezvous(id GrainID, n int, silo func(int) SiloID) (best int) {
+	var highest uint64
+	hash := id.Hash()
+	for i := range n {
+		score := (xxhash.Sum64String(silo(i).String()) ^ hash) * golden
+		if score = (score ^ score>>32) * golden; score >= highest {
+			best, highest = i, score
+		}
+	}
+	return best
 }
 
 // Printable returns s for use in a message: as it is when plain, else quoted,

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 	"unsafe"
 
+	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -26,10 +26,10 @@ type inbound struct {
 	life   *Life
 	served served
 	// body is a copy of the call, whose arguments start at args.
-	body     *codec.Buffer
-	args     int
-	deadline scheduler.Instant
-	oneWay   bool
+	body           *codec.Buffer
+	args           int
+	deadline       scheduler.Instant
+	oneWay, placed bool
 }
 
 // A waiter is a caller on this silo that waits for an encoded reply.
@@ -53,8 +53,10 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 	}
 	var known bool
 	if in.served, known = l.served[string(h.method)]; !known {
-		in.refuseUnknown(h)
-		return
+		if in.served, known = l.lacking(h); !known {
+			in.refuseUnknown(h)
+			return
+		}
 	}
 	var parent context.Context = &in.link
 	if in.waiter != nil {
@@ -66,7 +68,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 		}
 	}
 	s, now := in.served.method.describeMethod(), l.Scheduler.Now()
-	in.deadline, in.body, in.args = now.Add(h.timeout), codec.NewBuffer(), args
+	in.deadline, in.body, in.args, in.placed = now.Add(h.timeout), codec.NewBuffer(), args, h.placed
 	in.body.Bytes = append(in.body.Bytes, body...)
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
 	in.request.CallerLeaves()
@@ -91,7 +93,10 @@ func (in *inbound) submit(key string, now scheduler.Instant) {
 			in.Reject(err)
 			return
 		}
-		slot = in.served.table.Ensure(key)
+		slot = in.served.table.Ensure(key, in.served.method.describeMethod().arrival(in.placed))
+	}
+	if m, ok := in.served.method.(*missingMethod); ok {
+		slot.Evacuate(catalog.Wish{Method: m.name})
 	}
 	slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in)
 }
@@ -210,14 +215,9 @@ func (in *inbound) refuse(grain ident.GrainID, method string, cause error) {
 }
 
 func (in *inbound) refuseUnknown(h header) {
-	name := string(h.method)
-	dot := strings.LastIndexByte(name, '.')
-	grain, method := ident.GrainID{Type: name[:max(dot, 0)], Key: string(h.key)}, name[dot+1:]
-	if in.life.Catalog.Table(grain.Type) == nil {
-		in.refuse(grain, method, fmt.Errorf("silo %v does not host that grain type", in.life.self))
-		return
-	}
-	in.refuse(grain, method, fmt.Errorf("the grain lives on silo %v, whose build lacks that method", in.life.self))
+	grainType, method := h.names()
+	in.refuse(ident.GrainID{Type: grainType, Key: string(h.key)}, method,
+		fmt.Errorf("silo %v does not host that grain type with that method", in.life.self))
 }
 
 // reply keeps no reference to body.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/puzpuzpuz/xsync/v4"
 
+	"github.com/granary/granary/internal/balance"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/fault"
@@ -21,6 +22,7 @@ type Parts struct {
 	Catalog   *catalog.Catalog
 	Directory *directory.Directory
 	Members   *membership.Node
+	Balancer  *balance.Balancer
 	// Transport returns the node, which cannot be started before its handlers exist.
 	Transport func() *transport.Node
 }

@@ -27,7 +27,7 @@ func (l *Life) place(out *scheduler.Outgoing, h *hosted, s *signature, key strin
 		}
 	}
 	if a = l.aim(out.Context, s, key, out.Depth, false); h != nil && a.silo == l.self {
-		slot = h.table.Ensure(key) // registering doubles as the look-up
+		slot = h.table.Ensure(key, s.arrival(a.placed)) // registering doubles as the look-up
 	}
 	return slot, a, nil
 }
@@ -65,11 +65,11 @@ type hop[G, A, R any] struct {
 }
 
 func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, from *Origin, key string, args A) (results R, err error) {
-	h := &hop[G, A, R]{method: m, request: r, from: from, args: args, done: make(chan struct{})}
-	r.HandOver()
+	h := &hop[G, A, R]{method: m, request: r, from: from, args: args, done: from.router.signals.Get().(chan struct{})}
 	from.router.Pool.Go(h)
 	select {
 	case <-h.done:
+		from.router.signals.Put(h.done)
 	case <-ctx.Done():
 		return results, m.unknown(key, scheduler.Why(ctx))
 	}
@@ -80,7 +80,7 @@ func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, from *O
 }
 
 func (h *hop[G, A, R]) Run() {
-	defer close(h.done)
+	defer func() { h.done <- struct{}{} }()
 	if h.refusal = h.request.Start(); h.refusal == nil {
 		h.results = h.method.execute(h.request, h.from.router, h.args, h.from, nil, &h.outcome)
 	}

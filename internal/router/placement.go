@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
@@ -18,8 +16,10 @@ import (
 type aim struct {
 	// silo is zero if there is no guess yet.
 	silo ident.SiloID
-	// lookUp says that the directory should be asked first.
-	lookUp bool
+	// placed says that the silo has been chosen, and is not to choose again.
+	placed bool
+	// known says that the grain was last seen there.
+	known bool
 }
 
 type hintKey struct{}
@@ -41,7 +41,7 @@ func (l *Life) aim(ctx context.Context, s *signature, key string, depth int, fre
 	if len(silos) == 0 && depth > 0 {
 		silos = c.draining // the last host of a type serves grains to the end
 	}
-	hint, _ := ctx.Value(hintKey{}).(ident.SiloID)
+	hint := hintOf(ctx)
 	if len(silos) == 0 || !fresh && !hint.IsZero() && c.view.Member(hint) == nil {
 		return aim{}
 	}
@@ -49,41 +49,34 @@ func (l *Life) aim(ctx context.Context, s *signature, key string, depth int, fre
 	if c.stateless {
 		for _, preferred := range [...]ident.SiloID{hint, l.self} {
 			if slices.Contains(silos, preferred) {
-				return aim{silo: preferred}
+				return aim{silo: preferred, known: true}
 			}
 		}
-		return aim{silo: silos[rand.N(len(silos))]}
+		return aim{silo: silos[rand.N(len(silos))], known: true}
 	}
-	if s.OneWay {
-		if h, ok := l.served[s.fullName]; ok && h.table.Find(key) != nil {
-			return aim{silo: l.self}
-		}
+	if s.OneWay && c.own != nil && c.own.table.Find(key) != nil {
+		return aim{silo: l.self, known: true}
 	}
 	if cached, ok := l.cache.Get(id); ok && slices.Contains(silos, cached) {
-		return aim{silo: cached}
+		return aim{silo: cached, placed: s.OneWay || hint == cached, known: true}
 	}
-	// A one-way call that is forwarded could be overtaken by the next.
 	if slices.Contains(silos, hint) {
-		return aim{hint, s.OneWay}
+		return aim{silo: hint, placed: true}
+	}
+	// A strategy is run by the silo that a call first comes to, and so by its
+	// caller's where that can.
+	if c.own != nil && c.own.Placement != nil && slices.Contains(silos, l.self) {
+		return aim{silo: l.self}
 	}
 	if owner := l.Directory.Owner(id); slices.Contains(silos, owner) {
-		return aim{owner, s.OneWay}
+		return aim{silo: owner}
 	}
-	return aim{rendezvous(id, silos), true}
+	return aim{silo: silos[ident.Rendezvous(id, len(silos), func(i int) ident.SiloID { return silos[i] })]}
 }
 
-// rendezvous picks the silo that every caller with the same candidates picks.
-func rendezvous(id ident.GrainID, silos []ident.SiloID) (best ident.SiloID) {
-	var highest uint64
-	hash := id.Hash()
-	for _, silo := range silos {
-		const odd = 0x9e3779b97f4a7c15
-		score := (xxhash.Sum64String(silo.String()) ^ hash) * odd
-		if score = (score ^ score>>32) * odd; score >= highest {
-			best, highest = silo, score
-		}
-	}
-	return best
+func hintOf(ctx context.Context) ident.SiloID {
+	hint, _ := ctx.Value(hintKey{}).(ident.SiloID)
+	return hint
 }
 
 // redirect learns that a grain is not on the silo that was tried.
@@ -93,7 +86,7 @@ func (l *Life) redirect(id ident.GrainID, tried, to ident.SiloID) aim {
 	} else {
 		l.cache.Put(id, to)
 	}
-	return aim{silo: to}
+	return aim{silo: to, placed: true, known: true}
 }
 
 // candidates are the silos that have one method, as of one view.
@@ -101,6 +94,8 @@ type candidates struct {
 	view             *membership.View
 	active, draining []ident.SiloID
 	stateless        bool
+	// own is nil unless this silo has the method.
+	own *hosted
 }
 
 func (l *Life) candidatesFor(s *signature) *candidates {
@@ -108,7 +103,7 @@ func (l *Life) candidatesFor(s *signature) *candidates {
 	if c, ok := l.candidates.Load(s.fullName); ok && c.view == view {
 		return c
 	}
-	c := &candidates{view: view}
+	c := &candidates{view: view, own: l.served[s.fullName].hosted}
 	for _, m := range view.Members {
 		switch {
 		case !m.Hosts(s.grainType.Name, s.name):
@@ -137,13 +132,4 @@ func whyNoCandidate(view *membership.View, s *signature) error {
 		}
 	}
 	return cause
-}
-
-// HostedElsewhere reports whether a silo other than self, which is not
-// draining, hosts the grain type.
-func HostedElsewhere(view *membership.View, self ident.SiloID, grainType string) bool {
-	return slices.ContainsFunc(view.Members, func(m membership.Member) bool {
-		_, hosts := m.Types[grainType]
-		return hosts && !m.Draining && m.ID != self
-	})
 }

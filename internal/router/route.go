@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/granary/granary/internal/balance"
+	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -149,15 +151,15 @@ func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err
 	if l.over.Load() {
 		return answer, next, errRejoining, nil
 	}
-	if a.silo.IsZero() || a.lookUp {
-		if a.silo, err = l.locate(c, a); err != nil {
+	if a.silo.IsZero() || c.OneWay && !a.known {
+		if a, setback, err = l.locate(c, a); setback != nil || err != nil {
 			if l.over.Load() {
 				return answer, next, errRejoining, nil
 			}
-			return answer, next, nil, err
+			return answer, next, setback, err
 		}
 	}
-	if answer, err = l.deliver(c, a.silo); err != nil {
+	if answer, err = l.deliver(c, a); err != nil {
 		lost := errors.Is(err, transport.ErrLost)
 		c.mayHaveRun = c.mayHaveRun || lost
 		if lost && !c.repeatable() || errors.Is(err, fault.ErrOverloaded) || errors.Is(err, transport.ErrTooLarge) {
@@ -184,48 +186,53 @@ func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err
 	return answer, next, nil, nil
 }
 
-// locate completes an aim, asking the store and the directory as needed.
-func (l *Life) locate(c *outbound, a aim) (ident.SiloID, error) {
+// locate completes an aim, asking the store and other silos as needed.
+func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	if a.silo.IsZero() {
 		a = l.aim(c.ctx, c.signature, c.key, c.depth, false)
 	}
-	if !a.silo.IsZero() && !a.lookUp {
-		return a.silo, nil
+	if !a.silo.IsZero() && (a.known || !c.OneWay) {
+		return a, nil, nil
 	}
 	ctx, cancel := context.WithDeadline(c.ctx, c.deadline)
 	defer cancel()
 	if a.silo.IsZero() {
 		view, err := l.Members.Refresh(ctx)
 		if err != nil {
-			return a.silo, fmt.Errorf("looking for a silo that hosts the grain: %w", err)
+			return a, fmt.Errorf("looking for a silo that hosts the grain: %w", err), nil
 		}
 		if a = l.aim(c.ctx, c.signature, c.key, c.depth, true); a.silo.IsZero() {
-			return a.silo, whyNoCandidate(view, c.signature)
-		}
-		if !a.lookUp {
-			return a.silo, nil
+			return a, nil, whyNoCandidate(view, c.signature)
 		}
 	}
-	host, err := l.Directory.Lookup(ctx, c.id())
+	if a.known || !c.OneWay {
+		return a, nil, nil
+	}
+	// A one-way call gets no redirection, and if it were forwarded the next could
+	// overtake it. So it finds out first.
+	wish := catalog.Wish{Method: c.name}
+	if a.placed {
+		wish.Silo = a.silo
+	}
+	host, err := l.Balancer.Locate(ctx, a.silo, c.id(), wish)
+	if errors.Is(err, fault.ErrPanic) || errors.Is(err, balance.ErrNoCandidate) {
+		return a, nil, err // the strategy's fault, which asking again will not mend
+	}
 	if err != nil {
-		return host, fmt.Errorf("looking the grain up in the directory: %w", err)
+		return a, err, nil
 	}
-	if host.IsZero() {
-		host = a.silo
-	}
-	l.cache.Put(c.id(), host)
-	return host, nil
+	return l.redirect(c.id(), a.silo, host), nil, nil
 }
 
 var errEmptyReply = fmt.Errorf("%w: the reply is empty", transport.ErrLost)
 
 // deliver sends the call to one silo. Its errors are the transport's.
-func (l *Life) deliver(c *outbound, to ident.SiloID) (reply, error) {
-	timeout := c.deadline.Sub(c.now)
+func (l *Life) deliver(c *outbound, a aim) (reply, error) {
+	to, timeout := a.silo, c.deadline.Sub(c.now)
 	if c.OneWay && c.forwards == 0 {
 		timeout = c.oneWayTimeout()
 	}
-	stamp(c.body, timeout, c.forwards)
+	stamp(c.body, timeout, c.forwards, a.placed)
 	if to == l.self {
 		return l.loopBack(c)
 	}

@@ -9,6 +9,7 @@ package router
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,8 @@ type Router struct {
 	origin  Origin
 	life    atomic.Pointer[Life]
 	stopped atomic.Bool
+	// signals holds empty channels with room for one.
+	signals sync.Pool
 
 	_ [64]byte // keeps what encoded calls write off the line that every call reads
 
@@ -51,6 +54,7 @@ type Router struct {
 func New(config Config) *Router {
 	r := &Router{Config: config}
 	r.origin.router = r
+	r.signals.New = func() any { return make(chan struct{}, 1) }
 	return r
 }
 

@@ -3,8 +3,6 @@ package router
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +43,8 @@ type signature struct {
 	// fullName is Type.Method, by which other silos know it.
 	fullName string
 	mode     scheduler.Mode
+	// unplaced and placed describe a call of it that finds no slot.
+	unplaced, placed *catalog.Arrival
 }
 
 // repeatable reports whether a call that may have run can be made again.
@@ -75,7 +75,21 @@ func NewMethod[G, A, R any](t *Type, name string, traits Traits, invoke func(con
 	} else if traits.ReadOnly {
 		mode = scheduler.Shared
 	}
-	return &Method[G, A, R]{signature: signature{traits, t, name, t.Name + "." + name, mode}, invoke: invoke}
+	return &Method[G, A, R]{signature: newSignature(t, name, traits, mode), invoke: invoke}
+}
+
+func newSignature(t *Type, name string, traits Traits, mode scheduler.Mode) signature {
+	return signature{
+		Traits: traits, grainType: t, name: name, fullName: t.Name + "." + name, mode: mode,
+		unplaced: &catalog.Arrival{Method: name}, placed: &catalog.Arrival{Method: name, Placed: true},
+	}
+}
+
+func (s *signature) arrival(placed bool) *catalog.Arrival {
+	if placed {
+		return s.placed
+	}
+	return s.unplaced
 }
 
 // plan reports whether the method's parameters and results can be carried.
@@ -99,87 +113,6 @@ type AnyMethod interface {
 	plan() error
 	decodeArgs(b []byte, site ident.Site) (any, error)
 	serve(in *inbound)
-}
-
-// A Hosting is a grain type that a silo is to host, with its options.
-type Hosting struct {
-	Type    *Type
-	Methods []AnyMethod
-	// Construct runs the user's constructor, and wraps its result by [NewInstance].
-	Construct func(*Router, *catalog.Activation) catalog.Instance
-
-	Reentrant     bool
-	MayInterleave func(grain ident.GrainID, method string, args any) bool
-	Workers       int
-	IdleTimeout   time.Duration
-	// Mistakes are what was wrong with the options.
-	Mistakes []error
-}
-
-// A Hosted is a [Hosting] that users can hold but not open.
-type Hosted interface{ hosting() *Hosting }
-
-func (h *Hosting) hosting() *Hosting { return h }
-
-// HostingOf opens h.
-func HostingOf(h Hosted) *Hosting { return h.hosting() }
-
-// Name returns the stored name of the grain type.
-func (h *Hosting) Name() string { return h.Type.Name }
-
-// An Option changes a [Hosting].
-type Option interface{ apply(*Hosting) }
-
-// OptionFunc makes an [Option] of a function.
-type OptionFunc func(*Hosting)
-
-func (f OptionFunc) apply(h *Hosting) { f(h) }
-
-// Apply changes h by option.
-func (h *Hosting) Apply(option Option) { option.apply(h) }
-
-// Check reports what keeps the type from being hosted.
-func (h *Hosting) Check() error {
-	mistakes := append(slices.Clone(h.Mistakes), ident.CheckName(h.Type.Name))
-	for _, m := range h.Methods {
-		if err := m.plan(); err != nil {
-			mistakes = append(mistakes, fmt.Errorf("method %s: %w", m.describeMethod().name, err))
-		}
-	}
-	return errors.Join(mistakes...)
-}
-
-// statelessMark stands among the methods of a stateless worker in a manifest,
-// so that silos which do not host it still spread their calls.
-const statelessMark = "[stateless]"
-
-// Manifest lists the hosted types and their sorted methods, for other silos.
-func (r *Router) Manifest() map[string][]string {
-	manifest := make(map[string][]string, len(r.Hostings))
-	for _, h := range r.Hostings {
-		var names []string
-		for _, m := range h.Methods {
-			names = append(names, m.describeMethod().name)
-		}
-		if h.Workers > 0 {
-			names = append(names, statelessMark)
-		}
-		slices.Sort(names)
-		manifest[h.Type.Name] = names
-	}
-	return manifest
-}
-
-// Specs describes the hosted types to a catalog.
-func (r *Router) Specs() []*catalog.Spec {
-	var specs []*catalog.Spec
-	for _, h := range r.Hostings {
-		specs = append(specs, &catalog.Spec{
-			Name: h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
-			Construct: func(a *catalog.Activation) catalog.Instance { return h.Construct(r, a) },
-		})
-	}
-	return specs
 }
 
 // instance keeps a grain's object under its own type, so that a call needs no

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -10,7 +11,7 @@ import (
 // little-endian:
 //
 //	timeout   8 bytes, in nanoseconds: silos never compare clocks
-//	forwards  1 byte
+//	forwards  1 byte, whose top bit says that the receiver has been chosen as host
 //	depth     2 bytes
 //	lengths   2 bytes each, of the three that follow
 //	passes    8 bytes each
@@ -19,13 +20,17 @@ import (
 type header struct {
 	timeout  time.Duration
 	forwards int
+	placed   bool
 	depth    int
 	passes   []uint64
 	// method and key point into the body.
 	method, key []byte
 }
 
-const fixedHeaderBytes = 17
+const (
+	fixedHeaderBytes = 17
+	placedBit        = 0x80
+)
 
 var le = binary.LittleEndian
 
@@ -41,9 +46,11 @@ func appendHeader(b []byte, method, key string, depth int, passes []uint64) []by
 }
 
 // stamp writes the part of a header that changes from one attempt to the next.
-func stamp(body []byte, timeout time.Duration, forwards int) {
+func stamp(body []byte, timeout time.Duration, forwards int, placed bool) {
 	le.PutUint64(body, uint64(timeout))
-	body[8] = byte(forwards)
+	if body[8] = byte(forwards); placed {
+		body[8] |= placedBit
+	}
 }
 
 var errShortHeader = errors.New("the call's header is cut short")
@@ -53,7 +60,8 @@ func parseHeader(body []byte) (h header, args int, err error) {
 	if len(body) < fixedHeaderBytes {
 		return h, 0, errShortHeader
 	}
-	h.timeout, h.forwards, h.depth = time.Duration(le.Uint64(body)), int(body[8]), int(le.Uint16(body[9:]))
+	h.timeout, h.forwards, h.depth = time.Duration(le.Uint64(body)), int(body[8]&^placedBit), int(le.Uint16(body[9:]))
+	h.placed = body[8]&placedBit != 0
 	method := fixedHeaderBytes + 8*int(le.Uint16(body[11:]))
 	key := method + int(le.Uint16(body[13:]))
 	if args = key + int(le.Uint16(body[15:])); args > len(body) {
@@ -64,4 +72,10 @@ func parseHeader(body []byte) (h header, args int, err error) {
 	}
 	h.method, h.key = body[method:key], body[key:args]
 	return h, args, nil
+}
+
+// names splits the method's full name.
+func (h *header) names() (grainType, method string) {
+	dot := bytes.LastIndexByte(h.method, '.')
+	return string(h.method[:max(dot, 0)]), string(h.method[dot+1:])
 }

@@ -12,18 +12,37 @@ import (
 	"github.com/granary/granary/internal/fault"
 )
 
-// A Host supplies a gate's seats. Its methods are called under the gate's lock
-// and must not block.
+// A Host runs the grains of one type. Its methods are called under a gate's lock,
+// but for Name and Crash, and must not block.
 type Host interface {
-	// String names the grain.
-	String() string
+	// Name names the gate's grain.
+	Name(g *Gate) string
 	// Grow returns a new seat, which it has started to bring into service, or
 	// nil if there is to be no new seat now. First says that there is no other.
-	Grow(first bool) *Seat
+	Grow(g *Gate, first bool) *Seat
 	// Vacated is called when the gate has no seat and gets none. It returns the
 	// error with which the gate closes, or nil to keep it open.
-	Vacated() error
+	Vacated(g *Gate) error
+	// Drained says that the seat admits nothing more and nothing is open. The host
+	// then runs its last hook and calls [Seat.Leave].
+	Drained(s *Seat)
+	// Crash discards r's activation because its code panicked with the recovered
+	// value, or called runtime.Goexit if that is nil.
+	Crash(r *Request, recovered any)
 }
+
+// Rules are what the gates of one grain type share, which keeps a gate small.
+type Rules struct {
+	scheduler *Scheduler
+	host      Host
+	maxSeats  int32
+}
+
+// NewRules returns the rules for gates that have up to maxSeats seats.
+func (s *Scheduler) NewRules(host Host, maxSeats int) *Rules { return &Rules{s, host, int32(maxSeats)} }
+
+// Host returns the host that the rules were made with.
+func (r *Rules) Host() Host { return r.host }
 
 // A Gate admits the calls of one grain to its seats: one for an ordinary grain,
 // several for a pool of workers. It outlives them, so the calls that wait while
@@ -32,17 +51,15 @@ type Host interface {
 // One lock guards the gate, its seats and their open requests. Nothing waits
 // while holding it.
 type Gate struct {
-	mu        sync.Mutex
-	scheduler *Scheduler
-	host      Host
+	mu sync.Mutex
+	*Rules
 	// seats is a list, oldest first. Calls take the first that is free, so the
 	// last ones fall idle.
 	seats *Seat
 	queue *queue
 	// issued is the number of the last ticket.
-	issued   uint64
-	maxSeats int32
-	closed   bool
+	issued uint64
+	closed bool
 }
 
 // A queue exists from when a call first has to wait until a sweep finds none.
@@ -66,21 +83,24 @@ type queue struct {
 var ErrClosed = errors.New("the activation has ended")
 
 // Init prepares a gate, which gets its first seat with its first call.
-func (g *Gate) Init(s *Scheduler, host Host, maxSeats int) {
-	g.scheduler, g.host, g.maxSeats = s, host, int32(maxSeats)
-}
+func (g *Gate) Init(rules *Rules) { g.Rules = rules }
 
 // Enter waits until r is open and the calling goroutine has the turn; the
 // caller then runs the method and calls [Request.Exit]. An error is the reason
 // why r did not run. Bytes is the size of its arguments.
+//
+// If r's caller may leave, the turn is instead reserved for [Request.Start].
 func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
 	s, goroutine := g.scheduler, goid.Get()
+	if r.leaves {
+		goroutine = handedOver
+	}
 	at := s.At(now)
 	g.mu.Lock()
 	if seat := g.freeSeat(r.mode, at); seat != nil {
 		seat.admit(r, goroutine, at)
 		g.mu.Unlock()
-		if s.Lease.Holds(now) {
+		if r.leaves || s.Lease.Holds(now) {
 			return nil
 		}
 		return r.check()
@@ -117,7 +137,7 @@ func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
 	err := t.err
 	t.request = nil
 	s.tickets.Put(t)
-	if err != nil {
+	if err != nil || r.leaves {
 		return err
 	}
 	return r.check()
@@ -305,7 +325,7 @@ func (g *Gate) pumpAll() {
 		return
 	}
 	for ; seats < g.maxSeats && g.wantsSeat(starting); seats++ {
-		s := g.host.Grow(seats == 0)
+		s := g.host.Grow(g, seats == 0)
 		if s == nil {
 			break
 		}
@@ -313,7 +333,7 @@ func (g *Gate) pumpAll() {
 		starting++
 	}
 	if g.seats == nil {
-		if cause := g.host.Vacated(); cause != nil {
+		if cause := g.host.Vacated(g); cause != nil {
 			g.closed = true
 			g.rejectWaiting(cause)
 		}

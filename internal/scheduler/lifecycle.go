@@ -8,7 +8,7 @@ import (
 )
 
 // Hook opens the request of a lifecycle hook, which has the seat to itself: the
-// first before [Seat.Serve], the last after [Occupant.Drained].
+// first before [Seat.Serve], the last after [Host.Drained].
 func (s *Seat) Hook(parent context.Context, name *string) (*Request, error) {
 	now := s.gate.scheduler.Now()
 	r := &Request{parent: parent, method: name, kind: hook, deadline: now.Add(DefaultTimeout)}

@@ -89,7 +89,7 @@ func (r *Request) Seat() *Seat { return r.seat }
 // Name returns the grain and method of an admitted request.
 func (r *Request) Name() string { return r.nameAt(r.seat.gate) }
 
-func (r *Request) nameAt(g *Gate) string { return g.host.String() + "." + *r.method }
+func (r *Request) nameAt(g *Gate) string { return g.host.Name(g) + "." + *r.method }
 
 // Deadline implements [context.Context].
 func (r *Request) Deadline() (time.Time, bool) {

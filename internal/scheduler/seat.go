@@ -4,22 +4,10 @@ import (
 	"sync/atomic"
 )
 
-// An Occupant is the activation in a seat.
-type Occupant interface {
-	// Drained says that the seat admits nothing more and nothing is open. The
-	// occupant then runs its last hook and calls [Seat.Leave]. It is called
-	// under the gate's lock, and must not block.
-	Drained()
-	// Crash discards the activation because r's code panicked with the
-	// recovered value, or called runtime.Goexit if that is nil.
-	Crash(r *Request, recovered any)
-}
-
 // A Seat is the scheduling state of one activation.
 type Seat struct {
-	gate     *Gate
-	occupant Occupant
-	next     *Seat
+	gate *Gate
+	next *Seat
 	// discarded holds the reason why the activation's memory must not be used.
 	discarded atomic.Pointer[error]
 
@@ -73,10 +61,7 @@ func (s *Seat) needBacklog() *backlog {
 }
 
 // Init prepares a seat for [Host.Grow] to return.
-func (s *Seat) Init(g *Gate, occupant Occupant) { s.gate, s.occupant = g, occupant }
-
-// Occupant returns the activation in the seat.
-func (s *Seat) Occupant() Occupant { return s.occupant }
+func (s *Seat) Init(g *Gate) { s.gate = g }
 
 // Err returns the reason why the seat was discarded, or nil.
 func (s *Seat) Err() error {
@@ -178,7 +163,7 @@ func (s *Seat) pump() {
 		case t == nil:
 			if s.phase == draining && s.open == nil {
 				s.phase = closing
-				s.occupant.Drained()
+				g.host.Drained(s)
 			}
 			return
 		case t.resumes:

@@ -26,13 +26,6 @@ func (r *Request) Start() error {
 	return r.check()
 }
 
-// HandOver gives up the turn for [Request.Start] to claim.
-func (r *Request) HandOver() {
-	r.seat.gate.mu.Lock()
-	r.seat.holder = handedOver
-	r.seat.gate.mu.Unlock()
-}
-
 // check ends a request that has just got its first turn after a wait, if it may
 // no longer run.
 func (r *Request) check() error {

@@ -114,7 +114,7 @@ func (f *fanOut) run(i int) {
 	defer f.done.Done()
 	defer func() {
 		if !returned {
-			r.seat.occupant.Crash(r, recover())
+			r.seat.gate.host.Crash(r, recover())
 		}
 		r.seat.gate.mu.Lock()
 		r.seat.release()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
 )
 
@@ -15,7 +16,7 @@ func Audit(ctx context.Context, silos []*Silo) error {
 	for {
 		lives, err := settle(ctx, silos)
 		if err == nil {
-			return compare(lives)
+			return compare(ctx, lives)
 		}
 		select {
 		case <-ctx.Done():
@@ -45,11 +46,17 @@ func settle(ctx context.Context, silos []*Silo) (lives []*life, err error) {
 	return lives, nil
 }
 
-func compare(lives []*life) error {
+func compare(ctx context.Context, lives []*life) error {
 	var faults []error
 	hosts := map[ident.GrainID]ident.SiloID{}
 	for _, l := range lives {
-		for id := range l.catalog.Registered() {
+		for id, registry := range l.catalog.Registered() {
+			if registry != catalog.Registry(l.directory) { // it can be asked, but not listed
+				if host, err := registry.Lookup(ctx, id); err != nil || host != l.id {
+					faults = append(faults, errors.Join(fmt.Errorf("%v is active on %v, but its directory names %q", id, l.id, host), err))
+				}
+				continue
+			}
 			if other, ok := hosts[id]; ok && other != l.id {
 				faults = append(faults, fmt.Errorf("%v is active on both %v and %v", id, other, l.id))
 			}

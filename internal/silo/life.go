@@ -11,8 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/granary/granary/internal/balance"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/directory"
+	"github.com/granary/granary/internal/external"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
@@ -26,6 +28,7 @@ import (
 const (
 	membershipService transport.Service = router.FirstFreeService + iota
 	directoryService
+	balanceService
 )
 
 // A life is a silo between joining its cluster and leaving it. An eviction ends
@@ -42,12 +45,17 @@ type life struct {
 	scheduler *scheduler.Scheduler
 	catalog   *catalog.Catalog
 	directory *directory.Directory
+	// externals adapt the directories that types have of their own.
+	externals []*external.Registry
+	balancer  *balance.Balancer
 	routes    *router.Life
 	transport func() *transport.Node
 
 	// view belongs to onView.
-	view  *membership.View
-	over  chan struct{}
+	view *membership.View
+	// alive ends with the life.
+	alive context.Context
+	end   context.CancelFunc
 	tasks sync.WaitGroup
 	ended sync.Once
 	// deadlockLogged is in Unix seconds.
@@ -60,17 +68,26 @@ func (s *Silo) join(ctx context.Context, listen string) error {
 	if err != nil {
 		return fmt.Errorf("Config.Listen: %w", err)
 	}
-	l := &life{silo: s, bound: listener.Addr().String(), view: new(membership.View), over: make(chan struct{})}
+	l := &life{silo: s, bound: listener.Addr().String(), view: new(membership.View)}
+	l.alive, l.end = context.WithCancel(context.Background())
 	l.id = ident.NewSiloID(advertised(l.bound, s.config.Advertise), rand.Uint64()>>16)
 	l.log = s.config.Logger.With("silo", l.id)
 	// The fence comes before the view: an eviction must find it there to delete.
 	l.journal, err = persist.Open(ctx, persist.Config{Table: s.config.Store.Data(), Cluster: s.config.Cluster, Silo: l.id, Logger: l.log})
 	if err != nil {
+		l.end()
 		return errors.Join(err, listener.Close())
 	}
 	l.wire(listener)
 	if err = l.checkAdvertised(ctx); err == nil {
 		err = l.members.Join(ctx)
+	}
+	// Of two silos that disagree, the later finds the earlier in its view.
+	if err == nil {
+		err = s.router.CheckAgreement(l.members.View())
+		if err != nil {
+			err = errors.Join(err, l.members.Leave(ctx))
+		}
 	}
 	if err != nil {
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
@@ -82,6 +99,7 @@ func (s *Silo) join(ctx context.Context, listen string) error {
 		}
 		return err
 	}
+	l.catalog.Open()
 	s.life.Store(l)
 	l.routes.Begin()
 	return nil
@@ -100,34 +118,56 @@ func (l *life) wire(listener net.Listener) {
 	})
 	l.members = membership.New(membership.Config{
 		Table: config.Store.Control(), Cluster: config.Cluster,
-		Self: membership.Member{ID: l.id, Types: s.router.Manifest()},
+		Self: membership.Member{ID: l.id, Types: s.router.Manifest(), Labels: config.Labels},
 		Fence: func(ctx context.Context, id ident.SiloID) error {
 			return persist.Fence(ctx, config.Store.Data(), config.Cluster, id)
 		},
 		Ask: l.askMember, OnView: l.onView, LockDir: s.env.LockDir, Logger: l.log,
 	})
 	l.directory = directory.New(directory.Config{
-		Self: l.id, AtLeast: l.members.AtLeast, Ask: l.askDirectory, Logger: l.log,
+		Self: l.id, AtLeast: l.members.AtLeast, Ask: l.asker(directoryService), Logger: l.log,
 		Claims: func(yield func(ident.GrainID, *directory.Claim) bool) { l.catalog.Claims()(yield) },
 	})
 	l.scheduler = scheduler.New(scheduler.Config{
 		Lease: l.members.Lease(), Limits: config.Limits, Pool: &s.pool,
 		OnDeadlock: l.onDeadlock,
 	})
+	l.balancer = &balance.Balancer{Config: balance.Config{
+		Self: l.id, Members: l.members, Owner: l.directory.Owner, Ask: l.asker(balanceService),
+	}}
 	l.catalog = catalog.New(catalog.Config{
-		Self: l.id, Specs: s.router.Specs(), Scheduler: l.scheduler, Registry: l.directory, Journal: l.journal,
-		HostedElsewhere: func(grainType string) bool { return router.HostedElsewhere(l.members.View(), l.id, grainType) },
-		StuckTimeout:    config.StuckTimeout, Now: s.env.Now, Logger: l.log,
+		Self: l.id, Specs: s.router.Specs(l.registry), Scheduler: l.scheduler, Mover: l.balancer, Journal: l.journal,
+		StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log,
 	})
+	l.balancer.Catalog = l.catalog
 	l.routes = s.router.NewLife(router.Parts{
-		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Transport: l.transport,
+		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Balancer: l.balancer, Transport: l.transport,
 	})
 	handlers = l.routes.Handlers()
 	handlers[membershipService] = transport.Answer(l.members.Serve)
 	handlers[directoryService] = transport.Answer(l.directory.Serve)
+	handlers[balanceService] = transport.Answer(l.balancer.Serve)
 	l.transport()
 	l.tasks.Go(l.catalog.Tend)
 	l.tasks.Go(l.sweep)
+	for _, h := range config.Hostings {
+		if h.Rebalance {
+			l.tasks.Go(func() { l.balancer.Rebalance(l.alive, l.catalog.Table(h.Name())) })
+		}
+	}
+}
+
+// registry returns the directory of one grain type.
+func (l *life) registry(h *router.Hosting) catalog.Registry {
+	if h.Directory == nil {
+		return l.directory
+	}
+	r := external.New(external.Config{
+		Self: l.id, Cluster: l.silo.config.Cluster, Directory: h.Directory,
+		View: l.members.View, Refresh: l.members.Refresh, Logger: l.log,
+	})
+	l.externals = append(l.externals, r)
+	return r
 }
 
 // onDeadlock logs a cycle, since the grain that hears of it may say nothing.
@@ -144,11 +184,12 @@ func (l *life) sweep() {
 	defer ticker.Stop()
 	for n := 1; ; n++ {
 		select {
-		case <-l.over:
+		case <-l.alive.Done():
 			return
 		case <-ticker.C:
 		}
 		l.scheduler.Sweep()
+		l.balancer.Sample()
 		if n%sweepsPerTrim == 0 {
 			l.silo.pool.Trim()
 		}
@@ -178,12 +219,15 @@ func (l *life) askMember(ctx context.Context, to ident.SiloID, body []byte) ([]b
 	return answer, err
 }
 
-func (l *life) askDirectory(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error) {
-	answer, err := l.transport().Ask(ctx, to, directoryService, body)
-	if errors.Is(err, transport.ErrGone) {
-		l.members.Suspect(to)
+// asker returns the way to a service of other silos.
+func (l *life) asker(service transport.Service) func(context.Context, ident.SiloID, []byte) ([]byte, error) {
+	return func(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error) {
+		answer, err := l.transport().Ask(ctx, to, service, body)
+		if errors.Is(err, transport.ErrGone) {
+			l.members.Suspect(to)
+		}
+		return answer, err
 	}
-	return answer, err
 }
 
 // farewell is how long a silo that has left in good order may go on answering

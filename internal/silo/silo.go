@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/store"
@@ -28,6 +29,7 @@ type Config struct {
 	Hostings           []*router.Hosting
 	Cluster            string
 	Listen, Advertise  string
+	Labels             map[string]string
 	Limits             scheduler.Limits
 	StuckTimeout       time.Duration
 	Incoming, Outgoing router.Filter
@@ -45,6 +47,7 @@ type Silo struct {
 	authority *authority.Authority
 	life      atomic.Pointer[life]
 	deadlocks atomic.Int64
+	draining  atomic.Bool
 
 	// retire ends the supervisor, which closes retired.
 	retire  context.CancelFunc
@@ -105,6 +108,9 @@ func (s *Silo) supervise(ctx context.Context) {
 		for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 			err := s.join(ctx, listen)
 			if err == nil {
+				if s.draining.Load() {
+					_ = s.Drain(ctx) // what is left leaves as it finishes
+				}
 				break
 			}
 			if errors.Is(err, store.ErrClosed) {
@@ -131,6 +137,22 @@ func (s *Silo) abandon(l *life) {
 }
 
 var errAbandoned = fmt.Errorf("the store was closed before the silo was stopped; call Stop first (%w)", store.ErrClosed)
+
+// Drain hands the silo's grains to the others, in this life and any later one.
+func (s *Silo) Drain(ctx context.Context) error {
+	s.draining.Store(true)
+	l := s.life.Load()
+	work, cancel := l.workContext(ctx)
+	defer cancel()
+	announced, unfinished := l.drain(work)
+	if errors.Is(announced, membership.ErrLeaseEnded) {
+		announced = nil // a life that is over has no grains
+	}
+	if err := errors.Join(announced, unfinished); err != nil {
+		return fmt.Errorf("granary: drain silo %v: %w", l.id, err)
+	}
+	return nil
+}
 
 // Stop hands the silo's grains to the others and leaves the cluster. Later calls
 // wait for the first, and report nothing of their own.

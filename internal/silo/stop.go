@@ -22,28 +22,41 @@ const (
 	leaveTimeout = 10 * time.Second
 )
 
+// drain gives up the life's grains. From the next view on, peers place nothing
+// here and take over the ranges.
+func (l *life) drain(ctx context.Context) (announced, unfinished error) {
+	l.routes.Drain()
+	if announced = l.members.Drain(ctx); errors.Is(announced, membership.ErrLeaseEnded) {
+		return announced, nil
+	}
+	return announced, l.catalog.Stop(ctx)
+}
+
+// flush waits until the directories have no need of this silo. What it fails to
+// hand off is recovered, and an entry that it leaves behind lapses with it.
+func (l *life) flush(ctx context.Context) {
+	_ = l.directory.Flush(ctx)
+	for _, r := range l.externals {
+		_ = r.Flush(ctx)
+	}
+}
+
 // stop ends the life in good order. Each step is safe if the one before failed:
 // the lease ends and the fence goes before any peer may take over.
 func (l *life) stop(ctx context.Context) error {
-	select {
-	case <-l.over: // evicted, and not yet back
+	if l.alive.Err() != nil { // evicted, and not yet back
 		return nil
-	default:
 	}
 	work, cancel := l.workContext(ctx)
 	defer cancel()
-
-	// From the next view on, peers place nothing here and take over the ranges.
-	l.routes.Drain()
-	announced := l.members.Drain(work)
+	announced, unfinished := l.drain(work)
 	if errors.Is(announced, membership.ErrLeaseEnded) {
 		return nil
 	}
-	unfinished := l.catalog.Stop(work)
 	l.silo.router.Stop(work)
 	if unfinished == nil && announced == nil {
-		within(work, leaveTimeout, func(ctx context.Context) { _ = l.directory.Flush(ctx) }) // what is not handed off is recovered
-		unfinished = l.catalog.Stop(work)                                                    // what the last calls woke
+		within(work, leaveTimeout, l.flush)
+		unfinished = l.catalog.Stop(work) // what the last calls woke
 	}
 	l.catalog.Abort(fault.ErrStopped)
 	if unfinished == nil {
@@ -81,7 +94,7 @@ func (l *life) workContext(ctx context.Context) (context.Context, context.Cancel
 		return context.WithDeadline(ctx, deadline.Add(-min(lastWords, time.Until(deadline)/5)))
 	}
 	work, cancel := context.WithCancelCause(ctx)
-	l.tasks.Go(func() {
+	go func() {
 		for before := -1; before != l.catalog.Activations(); {
 			before = l.catalog.Activations()
 			select {
@@ -91,7 +104,7 @@ func (l *life) workContext(ctx context.Context) (context.Context, context.Cancel
 			}
 		}
 		cancel(fmt.Errorf("no grain has finished for %v", patience))
-	})
+	}()
 	return work, func() { cancel(nil) }
 }
 
@@ -110,9 +123,12 @@ func (l *life) kill(cause error) {
 		l.members.Close() // first, since it ends the lease
 		l.catalog.Abort(cause)
 		l.directory.Close()
+		for _, r := range l.externals {
+			r.Close()
+		}
 		_ = l.transport().Close(done()) // both report only that they were cut short
 		_ = l.journal.Close(done())
-		close(l.over)
+		l.end()
 		l.tasks.Wait()
 	})
 }

@@ -1,0 +1,138 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/granary/granary/directory"
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/placement"
+)
+
+// A Hosting is a grain type that a silo is to host, with its options.
+type Hosting struct {
+	Type    *Type
+	Methods []AnyMethod
+	// Construct runs the user's constructor, and wraps its result by [NewInstance].
+	Construct func(*Router, *catalog.Activation) catalog.Instance
+
+	Reentrant     bool
+	MayInterleave func(grain ident.GrainID, method string, args any) bool
+	Workers       int
+	IdleTimeout   time.Duration
+	Placement     placement.Strategy
+	// Labels are those that a silo must have to host the type.
+	Labels    map[string]string
+	Rebalance bool
+	// Directory is nil for the built-in one.
+	Directory directory.Directory
+	// Mistakes are what was wrong with the options.
+	Mistakes []error
+}
+
+// A Hosted is a [Hosting] that users can hold but not open.
+type Hosted interface{ hosting() *Hosting }
+
+func (h *Hosting) hosting() *Hosting { return h }
+
+// HostingOf opens h.
+func HostingOf(h Hosted) *Hosting { return h.hosting() }
+
+// Name returns the stored name of the grain type.
+func (h *Hosting) Name() string { return h.Type.Name }
+
+// An Option changes a [Hosting].
+type Option interface{ apply(*Hosting) }
+
+// OptionFunc makes an [Option] of a function.
+type OptionFunc func(*Hosting)
+
+func (f OptionFunc) apply(h *Hosting) { f(h) }
+
+// Apply changes h by option.
+func (h *Hosting) Apply(option Option) { option.apply(h) }
+
+// Check reports what keeps the type from being hosted.
+func (h *Hosting) Check() error {
+	mistakes := append(slices.Clone(h.Mistakes), ident.CheckName(h.Type.Name))
+	if h.Workers > 0 && (h.Placement != nil || h.Rebalance || h.Directory != nil) {
+		mistakes = append(mistakes, errors.New("a stateless worker takes no Placement, Rebalance or Directory"))
+	}
+	for _, m := range h.Methods {
+		if err := m.plan(); err != nil {
+			mistakes = append(mistakes, fmt.Errorf("method %s: %w", m.describeMethod().name, err))
+		}
+	}
+	return errors.Join(mistakes...)
+}
+
+// Marks stand among a type's methods in a manifest, for what other silos must know
+// of how it is hosted.
+const (
+	markPrefix    = "["
+	statelessMark = markPrefix + "stateless workers]"
+)
+
+func (h *Hosting) marks() []string {
+	switch {
+	case h.Workers > 0:
+		return []string{statelessMark}
+	case h.Directory != nil:
+		return []string{markPrefix + "a directory of its own]"}
+	}
+	return nil
+}
+
+// CheckAgreement reports a type that a member of the view hosts in another way.
+// The two silos would not see each other's activations.
+func (r *Router) CheckAgreement(view *membership.View) error {
+	describe := func(marks []string) string {
+		if len(marks) == 0 {
+			return "the built-in directory"
+		}
+		return strings.Trim(strings.Join(marks, ""), "[]")
+	}
+	for _, h := range r.Hostings {
+		for _, m := range view.Members {
+			names, hosts := m.Types[h.Type.Name]
+			theirs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, markPrefix) })
+			if hosts && !slices.Equal(theirs, h.marks()) {
+				return fmt.Errorf("the grain type %s has %s here, but %s on silo %v; to change that, first stop every silo that hosts it",
+					h.Type.Name, describe(h.marks()), describe(theirs), m.ID)
+			}
+		}
+	}
+	return nil
+}
+
+// Manifest lists the hosted types and their sorted methods, for other silos.
+func (r *Router) Manifest() map[string][]string {
+	manifest := make(map[string][]string, len(r.Hostings))
+	for _, h := range r.Hostings {
+		names := h.marks()
+		for _, m := range h.Methods {
+			names = append(names, m.describeMethod().name)
+		}
+		slices.Sort(names)
+		manifest[h.Type.Name] = names
+	}
+	return manifest
+}
+
+// Specs describes the hosted types to a catalog.
+func (r *Router) Specs(registry func(*Hosting) catalog.Registry) []*catalog.Spec {
+	var specs []*catalog.Spec
+	for _, h := range r.Hostings {
+		specs = append(specs, &catalog.Spec{
+			Name: h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
+			Placement: h.Placement, Registry: registry(h),
+			Construct: func(a *catalog.Activation) catalog.Instance { return h.Construct(r, a) },
+		})
+	}
+	return specs
+}
