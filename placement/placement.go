@@ -65,9 +65,10 @@ func FewestActivations(_ ident.GrainID, candidates []Silo) Silo {
 // to spare or, if they are about alike, the emptier.
 func LeastLoaded(_ ident.GrainID, candidates []Silo) Silo {
 	return betterOfTwo(candidates, func(a, b Load) bool {
-		const noise = 0.2
-		if gap := max(a.CPU, a.Memory) - max(b.CPU, b.Memory); gap < -noise || gap > noise {
-			return gap < 0
+		// The figures are noisy, so only a wide gap counts.
+		x, y := max(a.CPU, a.Memory), max(b.CPU, b.Memory)
+		if max(x, y) > 2*min(x, y)+0.2 {
+			return x < y
 		}
 		return a.Activations+a.WaitingCalls < b.Activations+b.WaitingCalls
 	})
