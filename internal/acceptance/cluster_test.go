@@ -207,6 +207,12 @@ func TestOnlyRepeatableCallsAreRepeatedAfterACrash(t *testing.T) {
 }
 
 func TestIsolatedSiloRunsNoTurnBesideItsSuccessor(t *testing.T) {
+	// Apart, since a tick that stalls keeps the turn, and so stalls the rest.
+	t.Run("starting", func(t *testing.T) { isolateWhileBusy(t, time.Second, time.Hour) })
+	t.Run("resuming", func(t *testing.T) { isolateWhileBusy(t, time.Hour, time.Second) })
+}
+
+func isolateWhileBusy(t *testing.T, tick, nap time.Duration) {
 	remote.run(t, setUp{}, func(t *testing.T, w *world) {
 		check(t, w.puppet("p").Do(t.Context(), w.s(increment)))
 		host := w.hostOf(t, "p")
@@ -216,8 +222,8 @@ func TestIsolatedSiloRunsNoTurnBesideItsSuccessor(t *testing.T) {
 		defer cancel()
 		open := start(func() error {
 			return GetPuppet(host, "p").Weave(long, w.s(func(ctx context.Context, p *puppet) error {
-				p.Every(time.Second, func(ctx context.Context) error { return turn(ctx, p) })
-				for granary.Sleep(ctx, time.Second) == nil {
+				p.Every(tick, func(ctx context.Context) error { return turn(ctx, p) })
+				for granary.Sleep(ctx, nap) == nil {
 					_ = turn(ctx, p)
 				}
 				return increment(ctx, p)

@@ -179,7 +179,9 @@ func (c *Catalog) Adopt(ctx context.Context, id ident.GrainID, bequest Bequest) 
 			n := &nudge{rejected: make(chan error, 1)}
 			now := c.Scheduler.Now()
 			n.request.Init(context.Background(), &nudgeName, scheduler.Interleaved, now.Add(scheduler.DefaultTimeout), 0)
-			s.Gate.Submit(&n.request, now, 0, n)
+			if s.Gate.Submit(&n.request, now, 0, n) {
+				n.Run()
+			}
 			select {
 			case host := <-arrival.host:
 				return host, nil

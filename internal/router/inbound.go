@@ -26,10 +26,12 @@ type inbound struct {
 	life   *Life
 	served served
 	// body is a copy of the call, whose arguments start at args.
-	body           *codec.Buffer
-	args           int
-	deadline       scheduler.Instant
-	oneWay, placed bool
+	body            *codec.Buffer
+	args            int
+	began, deadline scheduler.Instant
+	oneWay, placed  bool
+	// alone is set if the call came over a connection by itself.
+	alone bool
 }
 
 // A waiter is a caller on this silo that waits for an encoded reply.
@@ -76,6 +78,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 		in.link.conn.Track(in.link.id, in)
 	}
 	if !in.served.asksPredicate(s) {
+		in.alone = in.link.conn != nil && in.link.conn.Alone()
 		in.submit(unsafe.String(unsafe.SliceData(h.key), len(h.key)), now)
 		return
 	}
@@ -98,7 +101,13 @@ func (in *inbound) submit(key string, now scheduler.Instant) {
 	if m, ok := in.served.method.(*missingMethod); ok {
 		slot.Evacuate(catalog.Wish{Method: m.name})
 	}
-	slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in)
+	switch {
+	case !slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in):
+	case in.alone && in.served.method.describeMethod().pace.quick():
+		in.link.conn.RunAlone(in)
+	default:
+		in.life.router.Pool.Go(in)
+	}
 }
 
 func (in *inbound) submitByPredicate(key string) {
@@ -148,6 +157,9 @@ func (in *inbound) Run() {
 		in.Reject(err)
 		return
 	}
+	if in.alone {
+		in.began = in.life.Scheduler.Now()
+	}
 	in.served.method.serve(in)
 }
 
@@ -179,6 +191,9 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 		}
 		if in.oneWay && o.status != succeeded {
 			via.logOneWay(&via.failureLogged, "one-way call failed", "call", in.request.Name(), "error", o.err(nil))
+		}
+		if in.alone {
+			m.pace.note(time.Duration(in.life.Scheduler.Now() - in.began))
 		}
 		in.reply(buf.Bytes)
 		buf.Release()

@@ -45,6 +45,7 @@ type signature struct {
 	mode     scheduler.Mode
 	// unplaced and placed describe a call of it that finds no slot.
 	unplaced, placed *catalog.Arrival
+	pace             *pace
 }
 
 // repeatable reports whether a call that may have run can be made again.
@@ -80,7 +81,7 @@ func NewMethod[G, A, R any](t *Type, name string, traits Traits, invoke func(con
 
 func newSignature(t *Type, name string, traits Traits, mode scheduler.Mode) signature {
 	return signature{
-		Traits: traits, grainType: t, name: name, fullName: t.Name + "." + name, mode: mode,
+		Traits: traits, grainType: t, name: name, fullName: t.Name + "." + name, mode: mode, pace: newPace(),
 		unplaced: &catalog.Arrival{Method: name}, placed: &catalog.Arrival{Method: name, Placed: true},
 	}
 }

@@ -143,17 +143,18 @@ func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
 	return r.check()
 }
 
-// Submit admits r in its turn, without waiting for that.
-func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) {
+// Submit admits r in its turn, without waiting for that. If that is at once, it
+// returns true and leaves the running of task to its caller.
+func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) (admitted bool) {
 	g.mu.Lock()
-	if seat := g.freeSeat(r.mode, now); seat != nil {
+	seat := g.freeSeat(r.mode, now)
+	if seat != nil {
 		seat.admit(r, handedOver, now)
-		g.mu.Unlock()
-		g.scheduler.Pool.Go(task)
-		return
+	} else {
+		g.join(&ticket{request: r, since: now, bytes: bytes, task: task})
 	}
-	g.join(&ticket{request: r, since: now, bytes: bytes, task: task})
 	g.mu.Unlock()
+	return seat != nil
 }
 
 // freeSeat returns a seat that a new call can take without passing anyone.

@@ -73,7 +73,7 @@ func (n *Node) admit(socket net.Conn) error {
 		n.mu.Unlock()
 		return errClosed
 	}
-	n.run(c, s)
+	n.run(c)
 	n.mu.Unlock()
 	c.mu.Lock()
 	c.unlockAndFlush()

@@ -46,7 +46,14 @@ func (c *Conn) Call(ctx context.Context, s Service, m Message, deadline time.Tim
 	if err == nil {
 		c.calls[f.id] = r
 		c.enqueue(&f)
+		reads := c.turn.take()
+		if reads {
+			c.turn.caller = r
+		}
 		c.unlockAndFlush()
+		if reads {
+			c.readReply(ctx, f.id)
+		}
 		err = c.await(ctx, f.id, r)
 	}
 	if err != nil {
@@ -135,18 +142,23 @@ func (c *Conn) await(ctx context.Context, id uint64, r *Reply) error {
 		case err := <-r.done:
 			return err
 		case <-cancelled:
-			c.mu.Lock()
-			c.abandon(id, ctx.Err())
-			c.unlockAndFlush()
+			c.giveUp(id, ctx.Err())
 		}
 	}
 	return <-r.done
+}
+
+func (c *Conn) giveUp(id uint64, why error) {
+	c.mu.Lock()
+	c.abandon(id, why)
+	c.unlockAndFlush()
 }
 
 // abandon fails a call, if it is still pending, and tells the peer. It needs c.mu.
 func (c *Conn) abandon(id uint64, why error) {
 	if r := c.calls[id]; r != nil {
 		delete(c.calls, id)
+		c.interrupt(r)
 		c.signal(kindCancel, id)
 		c.advanceClosing()
 		r.done <- lost(c.peer, why)
@@ -157,6 +169,10 @@ func (c *Conn) onReply(f *frame) {
 	c.mu.Lock()
 	r := c.calls[f.id]
 	delete(c.calls, f.id)
+	// A caller that is reading has what it came for. Another may read the next
+	// reply itself, if calls come one at a time.
+	t := &c.turn
+	t.pause = t.pause || r != nil && (r == t.caller || t.alone && len(c.calls) == 0)
 	c.advanceClosing()
 	c.unlockAndFlush()
 	switch {

@@ -39,6 +39,7 @@ type Conn struct {
 	ids   atomic.Uint64
 
 	mu      sync.Mutex
+	turn    readTurn
 	out     outbox
 	writing bool          // someone has the write turn
 	room    chan struct{} // if not nil, senders wait for it to close
@@ -66,6 +67,8 @@ func (n *Node) newConn(peer ident.SiloID, s *session) *Conn {
 		wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		calls: map[uint64]*Reply{}, served: map[uint64]interface{ Cancel() }{},
 	}
+	// The decoder may hold bytes that came with the handshake.
+	c.turn = readTurn{main: &s.in, bulk: &decoder{limit: MaxBodyBytes + MaxMetaBytes}, recall: make(chan struct{}, 1)}
 	c.quiet.Store(true)
 	return c
 }
@@ -90,7 +93,8 @@ func (c *Conn) beginClosing(why error) {
 		c.signal(kindClosing, 0)
 		c.said.closing = true
 		if !c.heard.closing {
-			_ = c.link.SetReadDeadline(time.Now().Add(closingTimeout)) // Fails only if closed.
+			c.turn.closeBy = time.Now().Add(closingTimeout)
+			c.setReadDeadline()
 		}
 	}
 	c.advanceClosing()
@@ -114,7 +118,8 @@ func (c *Conn) onClosingStep(step kind) error {
 	switch {
 	case step == kindClosing:
 		c.heard.closing = true
-		_ = c.link.SetReadDeadline(time.Time{}) // Fails only if closed.
+		c.turn.closeBy = time.Time{}
+		c.setReadDeadline()
 		c.mu.Unlock()
 		c.node.uncache(c)
 		c.beginClosing(errPeerClosing)

@@ -106,7 +106,7 @@ func (n *Node) connect(ctx context.Context, to ident.SiloID) (*Conn, error) {
 	c := n.newConn(to, s)
 	delete(n.dials, to)
 	n.dialed.Store(to, c)
-	n.run(c, s)
+	n.run(c)
 	return c, nil
 }
 

@@ -87,9 +87,9 @@ func (cfg Config) withDefaults() Config {
 }
 
 // run registers a connection and starts its goroutines. It needs n.mu.
-func (n *Node) run(c *Conn, s *session) {
+func (n *Node) run(c *Conn) {
 	n.conns[c] = struct{}{}
-	n.running.Go(func() { c.read(&s.in) })
+	n.running.Go(c.read)
 	n.running.Go(c.write)
 }
 

@@ -2,38 +2,38 @@ package transport
 
 import "fmt"
 
-// read is the connection's reader. The decoder may hold bytes that came with the
-// handshake.
-func (c *Conn) read(main *decoder) {
-	if err := c.readAll(main); err != nil {
-		c.broke(err)
-	}
-}
-
-// readAll returns nil after the peer's last frame.
-func (c *Conn) readAll(main *decoder) error {
-	bulk := &decoder{limit: MaxBodyBytes + MaxMetaBytes}
+// readAll reads frames, and needs the read turn. It returns true if that is to be
+// given up for now, and false if there will be nothing more to read.
+func (c *Conn) readAll() bool {
+	t := &c.turn
 	var f frame
-	for first := true; !c.heard.end; {
-		ok, err := main.next(&f)
+	for first := true; !c.heard.end && !t.pause; {
+		ok, err := t.main.next(&f)
+		t.alone = false
 		switch {
 		case err != nil:
 		case !ok:
-			first, err = true, main.fill(c.stream)
+			first, err = true, t.main.fill(c.stream)
 		case f.kind == kindPiece:
-			err = c.onPiece(bulk, f.Body)
+			err = c.onPiece(t.bulk, f.Body)
 		default:
 			if first && f.kind != kindView {
 				first = false
-				c.quiet.Store(main.buffered() == 0)
+				c.quiet.Store(t.main.buffered() == 0)
+				// Where no write is direct, a goroutine is woken for each frame anyway.
+				t.alone = t.main.buffered() == 0 && c.link.try != nil
 			}
 			err = c.onFrame(&f)
 		}
 		if err != nil {
-			return err
+			if c.wasInterrupted(err) {
+				return true
+			}
+			c.broke(err)
+			return false
 		}
 	}
-	return nil
+	return !c.heard.end
 }
 
 func (c *Conn) onPiece(bulk *decoder, piece []byte) error {
