@@ -14,6 +14,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/directory"
+	"github.com/granary/granary/placement"
 	"github.com/granary/granary/store/memory"
 )
 
@@ -166,5 +167,67 @@ func TestNewSiloTakesItsShareOfBusyGrainsAtAPace(t *testing.T) {
 			wantEqual(t, "memory", w.remembered(t, strconv.Itoa(i)), rounds)
 		}
 		check(t, w.Audit())
+	})
+}
+
+func TestRebalancingHonoursLabels(t *testing.T) {
+	tier := "fast"
+	remote.run(t, setUp{
+		puppets:   []granary.HostOption{granary.Rebalance(), granary.Placement(placement.PreferLabel("tier", "fast", placement.Random))},
+		configure: func(c *granary.Config) { c.Labels = map[string]string{"tier": tier} },
+	}, func(t *testing.T, w *world) {
+		tier = "slow"
+		slow := w.Add()
+		for range 10 {
+			w.populate(t, w.caller, "", 60)
+			time.Sleep(3 * time.Second)
+		}
+		wantEqual(t, "grains on the slow silo", slow.Stats().Activations, 0)
+	})
+}
+
+func TestLastWordsBeforeAMigration(t *testing.T) {
+	remote.run(t, setUp{}, func(t *testing.T, w *world) {
+		ctx := granary.PlaceOn(t.Context(), w.hosts[0].ID())
+		check(t, w.puppet("p").Do(ctx, w.remembering()))
+		wantError(t, w.puppet("p").Do(ctx, w.s(func(ctx context.Context, p *puppet) error {
+			p.Deactivate()
+			return errors.Join(p.Migrate(ctx, w.hosts[1].ID()), p.Migrate(ctx, p.Silo()))
+		})), "already on its way")
+		wantEqual(t, "memory", w.remembered(t, "p"), 1)
+		wantEqual(t, "home", w.inspect(t, "p").silo, w.hosts[1].ID())
+	})
+}
+
+// A gatedDirectory holds up the swap that would give one silo an entry.
+type gatedDirectory struct {
+	directory.Directory
+	heir atomic.Value
+}
+
+func (d *gatedDirectory) Swap(ctx context.Context, cluster string, grain directory.Grain, old, next directory.Entry) (bool, error) {
+	if d.heir.CompareAndSwap(next.Silo, "nobody") {
+		time.Sleep(4 * time.Second)
+	}
+	return d.Directory.Swap(ctx, cluster, grain, old, next)
+}
+
+func TestMemoryThatArrivesAfterAnotherActivationIsNotUsed(t *testing.T) {
+	d := &gatedDirectory{Directory: directory.OnStore(memory.New())}
+	d.heir.Store("nobody")
+	remote.run(t, setUp{puppets: []granary.HostOption{granary.Directory(d)}}, func(t *testing.T, w *world) {
+		count, source, heir := w.remembering(), w.hosts[0], w.hosts[1]
+		d.heir.Store(heir.ID().String())
+		ctx, p := granary.PlaceOn(t.Context(), source.ID()), GetPuppet(source, "p")
+		check(t, p.Do(ctx, count), p.Do(ctx, w.migrating(heir.ID())))
+		// The source gives up on the heir, and another activation comes and goes.
+		check(t, p.Do(ctx, w.s(func(_ context.Context, p *puppet) error {
+			p.Deactivate()
+			return w.note(fmt.Sprint("on the source: ", p.Silo() == source.ID()))
+		})))
+		time.Sleep(5 * time.Second)
+		w.wantEvents(t, "on the source: true")
+		wantEqual(t, "activations on the heir", heir.Stats().Activations, 1)
+		wantEqual(t, "memory", w.remembered(t, "p"), 0)
 	})
 }

@@ -170,12 +170,61 @@ func TestSilosThatWouldNotSeeEachOthersActivationsCannotMix(t *testing.T) {
 	db := memory.New()
 	first := startReal(t, granary.Config{Store: db, Grains: []granary.GrainType{HostShelf(newShelf)}})
 	for want, option := range map[string]granary.HostOption{
-		"a directory of its own here": granary.Directory(directory.OnStore(db)),
-		"stateless workers here":      granary.StatelessWorker(0),
+		"a directory of its own (": granary.Directory(directory.OnStore(db)),
+		"stateless workers here":   granary.StatelessWorker(0),
 	} {
 		_, err := granary.Start(t.Context(), granary.Config{Store: db, Grains: []granary.GrainType{HostShelf(newShelf, option)}})
 		wantError(t, err, want, "the built-in directory on silo "+first.ID().String())
 	}
 	_, err := GetShelf(first, "s").Sum(t.Context())
 	check(t, err)
+}
+
+func TestTwoDirectoriesOfOneTypeCannotMix(t *testing.T) {
+	db := memory.New()
+	config := func(entries *memory.Store) granary.Config {
+		return granary.Config{Store: db, Grains: []granary.GrainType{HostShelf(newShelf, granary.Directory(directory.OnStore(entries)))}}
+	}
+	startReal(t, config(db))
+	startReal(t, config(db))
+	_, err := granary.Start(t.Context(), config(memory.New()))
+	wantError(t, err, "first stop every silo that hosts it")
+}
+
+func TestWhereAGrainOnceWasDoesNotDecideWhereItGoesNext(t *testing.T) {
+	remote.run(t, placed(placement.PreferLocal), func(t *testing.T, w *world) {
+		w.caller = w.hosts[0]
+		for _, want := range []*granary.Silo{w.hosts[1], w.hosts[2], nil, w.hosts[1], nil} {
+			ctx, home := t.Context(), w.caller
+			if want != nil {
+				ctx, home = granary.PlaceOn(ctx, want.ID()), want
+			}
+			check(t, w.puppet("p").Do(ctx, nothing))
+			wantEqual(t, "home", w.inspect(t, "p").silo, home.ID())
+			w.deactivate(t, "p")
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+// A slowDirectory takes a while to remove an entry.
+type slowDirectory struct{ directory.Directory }
+
+func (d slowDirectory) Swap(ctx context.Context, cluster string, grain directory.Grain, old, next directory.Entry) (bool, error) {
+	if next == (directory.Entry{}) {
+		time.Sleep(1500 * time.Millisecond)
+	}
+	return d.Directory.Swap(ctx, cluster, grain, old, next)
+}
+
+func TestOneWayCallWaitsForAStoppingSilosEntryToGo(t *testing.T) {
+	set := setUp{puppets: []granary.HostOption{granary.Directory(slowDirectory{directory.OnStore(memory.New())})}}
+	remote.run(t, set, func(t *testing.T, w *world) {
+		host := w.hostOf(t, "p")
+		stopped := start(func() error { return host.Stop(t.Context()) })
+		time.Sleep(100 * time.Millisecond)
+		check(t, w.puppet("p").Tell(t.Context(), w.noting("told")), <-stopped)
+		time.Sleep(time.Second)
+		w.wantEvents(t, "told")
+	})
 }

@@ -55,32 +55,40 @@ func init() { fault.RegisterValue("granary/balance.ErrNoCandidate", ErrNoCandida
 // Choose implements [catalog.Mover].
 func (b *Balancer) Choose(id ident.GrainID, wish catalog.Wish, leaving bool) (chosen ident.SiloID, err error) {
 	candidates := b.candidates(id.Type, wish.Method, leaving)
-	has := func(id ident.SiloID) bool {
-		return slices.ContainsFunc(candidates, func(s placement.Silo) bool { return s.ID == id })
-	}
 	strategy := b.Catalog.Table(id.Type).Placement
 	switch {
 	case len(candidates) == 0 && leaving:
 		return chosen, fmt.Errorf("no other silo can host %v", id)
 	case len(candidates) == 0:
 		return b.Self, nil // it is the type's last host
-	case has(wish.Silo):
+	case has(candidates, wish.Silo):
 		return wish.Silo, nil
-	case strategy == nil && has(b.Owner(id)):
+	case strategy == nil && has(candidates, b.Owner(id)):
 		return b.Owner(id), nil
 	case strategy == nil:
 		strategy = placement.Hash
 	}
+	if chosen, err = choose(strategy, id, candidates); err == nil {
+		b.gauges.placedOn(chosen)
+	}
+	return chosen, err
+}
+
+// choose runs a strategy, which may be the user's.
+func choose(strategy placement.Strategy, id ident.GrainID, candidates []placement.Silo) (chosen ident.SiloID, err error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			err = fmt.Errorf("%w in the placement strategy: %v", fault.ErrPanic, recovered)
 		}
 	}()
-	if chosen = strategy(id, slices.Clone(candidates)).ID; !has(chosen) {
+	if chosen = strategy(id, slices.Clone(candidates)).ID; !has(candidates, chosen) {
 		return chosen, fmt.Errorf("%w: %q", ErrNoCandidate, chosen)
 	}
-	b.gauges.placedOn(chosen)
 	return chosen, nil
+}
+
+func has(candidates []placement.Silo, id ident.SiloID) bool {
+	return slices.ContainsFunc(candidates, func(s placement.Silo) bool { return s.ID == id })
 }
 
 // CanHost implements [catalog.Mover].
@@ -104,12 +112,14 @@ func (b *Balancer) candidates(grainType, method string, leaving bool) (silos []p
 		if _, hosts := m.Types[grainType]; !hosts || m.Draining || leaving && m.ID == b.Self || method != "" && !m.Hosts(grainType, method) {
 			continue
 		}
-		id := m.ID
-		silos = append(silos, placement.Silo{
-			ID: id, Labels: m.Labels, Local: id == b.Self, Load: func() placement.Load { return b.report(id).Load },
-		})
+		silos = append(silos, b.candidate(&m))
 	}
 	return silos
+}
+
+func (b *Balancer) candidate(m *membership.Member) placement.Silo {
+	id := m.ID
+	return placement.Silo{ID: id, Labels: m.Labels, Local: id == b.Self, Load: func() placement.Load { return b.report(id).Load }}
 }
 
 // A request asks for one of three things.

@@ -3,9 +3,11 @@ package balance
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/placement"
 )
 
@@ -42,14 +44,25 @@ func (b *Balancer) Rebalance(ctx context.Context, table *catalog.Table) {
 		}
 		moves := min(max(gap/3, 1), mostMoves)
 		rand.Shuffle(len(busy), func(i, j int) { busy[i], busy[j] = busy[j], busy[i] })
-		b.noteBusy(table.Name, len(busy)-moves)
-		for _, slot := range busy[:moves] {
-			slot.Evacuate(catalog.Wish{Silo: peer.ID})
-			if pause -= round / (2 * mostMoves); ctx.Err() == nil {
-				time.Sleep(round / (2 * mostMoves))
+		const spacing = round / (2 * mostMoves)
+		for _, slot := range busy[:min(4*moves, len(busy))] {
+			if moves > 0 && ctx.Err() == nil && b.allowed(table, slot.ID(), peer) {
+				slot.Evacuate(catalog.Wish{Silo: peer.ID})
+				moves, pause = moves-1, pause-spacing
+				time.Sleep(spacing)
 			}
 		}
 	}
+}
+
+// allowed gives the type's strategy a veto, by asking it to choose between this
+// silo and the peer.
+func (b *Balancer) allowed(table *catalog.Table, id ident.GrainID, peer placement.Silo) bool {
+	if table.Placement == nil {
+		return true
+	}
+	chosen, err := choose(table.Placement, id, []placement.Silo{b.candidate(b.Members.View().Member(b.Self)), peer}) // every view that a silo sees has it
+	return err == nil && chosen == peer.ID
 }
 
 func (b *Balancer) noteBusy(grainType string, count int) {
@@ -64,7 +77,12 @@ func (b *Balancer) noteBusy(grainType string, count int) {
 // emptierPeer returns a peer with fewer busy grains than mine, or else mine.
 func (b *Balancer) emptierPeer(grainType string, mine int) (peer placement.Silo, fewest int) {
 	fewest = mine
-	peers := b.candidates(grainType, "", true)
+	// A grain sent to a build that lacks a method would only be called back.
+	view := b.Members.View()
+	peers := slices.DeleteFunc(b.candidates(grainType, "", true), func(s placement.Silo) bool {
+		self, peer := view.Member(b.Self), view.Member(s.ID)
+		return self == nil || peer == nil || slices.ContainsFunc(self.Types[grainType], func(method string) bool { return !peer.Hosts(grainType, method) })
+	})
 	for _, i := range rand.Perm(len(peers))[:min(len(peers), 2, mine)] {
 		// One that is silent, or does not rebalance this type, gives no count.
 		if theirs, ok := b.report(peers[i].ID).Busy[grainType]; ok && theirs < fewest {

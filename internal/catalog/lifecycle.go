@@ -57,7 +57,7 @@ func (o *opener) Run() {
 	if refusal == nil && a.slot.departure.Load() != nil {
 		refusal = a.depart(memory) // it is wanted elsewhere before it has begun
 		if refusal == nil {
-			_, refusal = a.register()
+			memory, refusal = a.register() // never its own again: others may have run since
 		}
 	}
 	if refusal != nil {
@@ -70,6 +70,9 @@ func (o *opener) Run() {
 	}
 	if served = err == nil && a.Seat.Serve(a.ready); !served {
 		refusal = a.failed(cmp.Or(err, a.Seat.Err(), errWithdrawn))
+		if len(memory) > 0 {
+			a.lostMemory(refusal)
+		}
 	} else if a.slot.departure.Load() != nil {
 		a.drain(Migrating)
 	}
@@ -169,7 +172,7 @@ func (cl *closer) Run() {
 		reason = Failed
 	}
 	hook, hooked := a.Instance.Object().(deactivator)
-	carries := len(a.memories()) > 0 && (reason == Migrating || reason == Shutdown && c.Mover.HostedElsewhere(a.slot.table().Name))
+	carries := len(a.memories()) > 0 && (reason != Failed && a.slot.departure.Load() != nil || reason == Shutdown && c.Mover.HostedElsewhere(a.slot.table().Name))
 	if !hooked && !carries {
 		return
 	}

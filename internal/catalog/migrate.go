@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/directory"
@@ -95,11 +96,12 @@ func (a *Activation) pack() map[string][]byte {
 }
 
 func (a *Activation) unpack(packed map[string][]byte) {
-	for _, m := range a.memories() {
-		if value, ok := packed[m.Name]; ok {
-			if err := m.Unpack(value); err != nil {
-				a.lostMemory(fmt.Errorf("%s cannot be decoded: %w", m.Name, err))
-			}
+	for name, value := range packed {
+		i := slices.IndexFunc(a.memories(), func(m Memory) bool { return m.Name == name })
+		if i < 0 {
+			a.lostMemory(fmt.Errorf("this build declares no memory named %s", ident.Printable(name)))
+		} else if err := a.memories()[i].Unpack(value); err != nil {
+			a.lostMemory(fmt.Errorf("%s cannot be decoded: %w", name, err))
 		}
 	}
 }
@@ -112,9 +114,11 @@ func (a *Activation) lostMemory(cause error) {
 // zero ID leaves the choice to the type's strategy.
 func (a *Activation) Migrate(ctx context.Context, to ident.SiloID) error {
 	wish, c := Wish{Silo: to}, a.catalog()
-	switch {
+	switch earlier := a.slot.departure.Load(); {
 	case a.slot.table().Workers > 0:
 		return errors.New("a stateless worker does not migrate")
+	case earlier != nil && !to.IsZero() && earlier.Silo != to:
+		return errors.New("it is already on its way elsewhere")
 	case to == c.Self:
 		return nil
 	case a.stage.Load() != active || a.Seat.Err() != nil:

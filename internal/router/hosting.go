@@ -78,12 +78,12 @@ const (
 	statelessMark = markPrefix + "stateless workers]"
 )
 
-func (h *Hosting) marks() []string {
+func (r *Router) marks(h *Hosting) []string {
 	switch {
 	case h.Workers > 0:
 		return []string{statelessMark}
 	case h.Directory != nil:
-		return []string{markPrefix + "a directory of its own]"}
+		return []string{fmt.Sprintf("%sa directory of its own (%x)]", markPrefix, r.Directories[h.Type.Name])}
 	}
 	return nil
 }
@@ -101,9 +101,9 @@ func (r *Router) CheckAgreement(view *membership.View) error {
 		for _, m := range view.Members {
 			names, hosts := m.Types[h.Type.Name]
 			theirs := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, markPrefix) })
-			if hosts && !slices.Equal(theirs, h.marks()) {
+			if hosts && !slices.Equal(theirs, r.marks(h)) {
 				return fmt.Errorf("the grain type %s has %s here, but %s on silo %v; to change that, first stop every silo that hosts it",
-					h.Type.Name, describe(h.marks()), describe(theirs), m.ID)
+					h.Type.Name, describe(r.marks(h)), describe(theirs), m.ID)
 			}
 		}
 	}
@@ -114,7 +114,7 @@ func (r *Router) CheckAgreement(view *membership.View) error {
 func (r *Router) Manifest() map[string][]string {
 	manifest := make(map[string][]string, len(r.Hostings))
 	for _, h := range r.Hostings {
-		names := h.marks()
+		names := r.marks(h)
 		for _, m := range h.Methods {
 			names = append(names, m.describeMethod().name)
 		}

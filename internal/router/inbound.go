@@ -29,7 +29,8 @@ type inbound struct {
 	body            *codec.Buffer
 	args            int
 	began, deadline scheduler.Instant
-	oneWay, placed  bool
+	claim           claim
+	oneWay          bool
 	// alone is set if the call came over a connection by itself.
 	alone bool
 }
@@ -59,6 +60,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 			in.refuseUnknown(h)
 			return
 		}
+		h.passes = nil // let back in, it would only find the method missing
 	}
 	var parent context.Context = &in.link
 	if in.waiter != nil {
@@ -70,7 +72,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 		}
 	}
 	s, now := in.served.method.describeMethod(), l.Scheduler.Now()
-	in.deadline, in.body, in.args, in.placed = now.Add(h.timeout), codec.NewBuffer(), args, h.placed
+	in.deadline, in.body, in.args, in.claim = now.Add(h.timeout), codec.NewBuffer(), args, h.claim
 	in.body.Bytes = append(in.body.Bytes, body...)
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
 	in.request.CallerLeaves()
@@ -91,12 +93,16 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 // submit keeps no reference to key.
 func (in *inbound) submit(key string, now scheduler.Instant) {
 	slot := in.served.table.Find(key)
+	if slot == nil && in.claim == seen {
+		in.Reject(scheduler.ErrClosed)
+		return
+	}
 	if slot == nil {
 		if err := in.served.Type.Key.Check(key); err != nil {
 			in.Reject(err)
 			return
 		}
-		slot = in.served.table.Ensure(key, in.served.method.describeMethod().arrival(in.placed))
+		slot = in.served.table.Ensure(key, in.served.method.describeMethod().arrival(in.claim))
 	}
 	if m, ok := in.served.method.(*missingMethod); ok {
 		slot.Evacuate(catalog.Wish{Method: m.name})

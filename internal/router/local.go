@@ -26,8 +26,12 @@ func (l *Life) place(out *scheduler.Outgoing, h *hosted, s *signature, key strin
 			return nil, a, err
 		}
 	}
-	if a = l.aim(out.Context, s, key, out.Depth, false); h != nil && a.silo == l.self {
-		slot = h.table.Ensure(key, s.arrival(a.placed)) // registering doubles as the look-up
+	if a = l.aim(out.Context, s, key, out.Depth, false); a.silo == l.self && a.claim == seen && h != nil {
+		l.cache.Forget(ident.GrainID{Type: s.grainType.Name, Key: key}, l.self)
+		a = l.aim(out.Context, s, key, out.Depth, false)
+	}
+	if h != nil && a.silo == l.self {
+		slot = h.table.Ensure(key, s.arrival(a.claim)) // registering doubles as the look-up
 	}
 	return slot, a, nil
 }

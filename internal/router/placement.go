@@ -15,12 +15,23 @@ import (
 // the call registers the grain or names the winner.
 type aim struct {
 	// silo is zero if there is no guess yet.
-	silo ident.SiloID
-	// placed says that the silo has been chosen, and is not to choose again.
-	placed bool
-	// known says that the grain was last seen there.
+	silo  ident.SiloID
+	claim claim
+	// known says that a one-way call can go there without asking first.
 	known bool
 }
+
+// A claim tells a silo what to do with a call for a grain that it does not have.
+type claim uint8
+
+const (
+	// unplaced has it run the type's strategy, or else activate the grain.
+	unplaced claim = iota
+	// placed has it activate the grain.
+	placed
+	// seen has it send the caller back, who only remembered the grain there.
+	seen
+)
 
 type hintKey struct{}
 
@@ -58,10 +69,15 @@ func (l *Life) aim(ctx context.Context, s *signature, key string, depth int, fre
 		return aim{silo: l.self, known: true}
 	}
 	if cached, ok := l.cache.Get(id); ok && slices.Contains(silos, cached) {
-		return aim{silo: cached, placed: s.OneWay || hint == cached, known: true}
+		switch {
+		case !s.OneWay:
+			return aim{silo: cached, claim: seen}
+		case hint.IsZero() || hint == cached: // sent back, it could be overtaken
+			return aim{silo: cached, claim: placed, known: true}
+		}
 	}
 	if slices.Contains(silos, hint) {
-		return aim{silo: hint, placed: true}
+		return aim{silo: hint, claim: placed}
 	}
 	// A strategy is run by the silo that a call first comes to, and so by its
 	// caller's where that can.
@@ -86,7 +102,7 @@ func (l *Life) redirect(id ident.GrainID, tried, to ident.SiloID) aim {
 	} else {
 		l.cache.Put(id, to)
 	}
-	return aim{silo: to, placed: true, known: true}
+	return aim{silo: to, claim: placed, known: true}
 }
 
 // candidates are the silos that have one method, as of one view.

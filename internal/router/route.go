@@ -211,7 +211,7 @@ func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	// A one-way call gets no redirection, and if it were forwarded the next could
 	// overtake it. So it finds out first.
 	wish := catalog.Wish{Method: c.name}
-	if a.placed {
+	if a.claim == placed {
 		wish.Silo = a.silo
 	}
 	host, err := l.Balancer.Locate(ctx, a.silo, c.id(), wish)
@@ -220,6 +220,11 @@ func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	}
 	if err != nil {
 		return a, err, nil
+	}
+	// A draining silo's entries are removed in the background. Passing the call
+	// back and forth meanwhile would use up its forwards.
+	if own := l.Catalog.Table(c.grainType.Name); host == l.self && a.silo != l.self && l.draining.Load() && own.Find(c.key) == nil {
+		return a, errMoving, nil
 	}
 	return l.redirect(c.id(), a.silo, host), nil, nil
 }
@@ -232,7 +237,7 @@ func (l *Life) deliver(c *outbound, a aim) (reply, error) {
 	if c.OneWay && c.forwards == 0 {
 		timeout = c.oneWayTimeout()
 	}
-	stamp(c.body, timeout, c.forwards, a.placed)
+	stamp(c.body, timeout, c.forwards, a.claim)
 	if to == l.self {
 		return l.loopBack(c)
 	}

@@ -23,7 +23,9 @@ type Filter func(ctx context.Context, grain ident.GrainID, method string, args a
 
 // Config holds what stays the same when a silo rejoins its cluster.
 type Config struct {
-	Hostings           []*Hosting
+	Hostings []*Hosting
+	// Directories identifies, by grain type, those that are not the built-in one.
+	Directories        map[string]uint64
 	Incoming, Outgoing Filter
 	// AlwaysEncode sends even local calls through the codec.
 	AlwaysEncode bool

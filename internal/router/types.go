@@ -86,8 +86,8 @@ func newSignature(t *Type, name string, traits Traits, mode scheduler.Mode) sign
 	}
 }
 
-func (s *signature) arrival(placed bool) *catalog.Arrival {
-	if placed {
+func (s *signature) arrival(c claim) *catalog.Arrival {
+	if c == placed {
 		return s.placed
 	}
 	return s.unplaced

@@ -11,7 +11,8 @@ import (
 // little-endian:
 //
 //	timeout   8 bytes, in nanoseconds: silos never compare clocks
-//	forwards  1 byte, whose top bit says that the receiver has been chosen as host
+//	forwards  the low 6 bits of 1 byte
+//	claim     its top 2 bits
 //	depth     2 bytes
 //	lengths   2 bytes each, of the three that follow
 //	passes    8 bytes each
@@ -20,7 +21,7 @@ import (
 type header struct {
 	timeout  time.Duration
 	forwards int
-	placed   bool
+	claim    claim
 	depth    int
 	passes   []uint64
 	// method and key point into the body.
@@ -29,7 +30,7 @@ type header struct {
 
 const (
 	fixedHeaderBytes = 17
-	placedBit        = 0x80
+	claimShift       = 6
 )
 
 var le = binary.LittleEndian
@@ -46,11 +47,9 @@ func appendHeader(b []byte, method, key string, depth int, passes []uint64) []by
 }
 
 // stamp writes the part of a header that changes from one attempt to the next.
-func stamp(body []byte, timeout time.Duration, forwards int, placed bool) {
+func stamp(body []byte, timeout time.Duration, forwards int, c claim) {
 	le.PutUint64(body, uint64(timeout))
-	if body[8] = byte(forwards); placed {
-		body[8] |= placedBit
-	}
+	body[8] = byte(forwards) | byte(c)<<claimShift
 }
 
 var errShortHeader = errors.New("the call's header is cut short")
@@ -60,8 +59,8 @@ func parseHeader(body []byte) (h header, args int, err error) {
 	if len(body) < fixedHeaderBytes {
 		return h, 0, errShortHeader
 	}
-	h.timeout, h.forwards, h.depth = time.Duration(le.Uint64(body)), int(body[8]&^placedBit), int(le.Uint16(body[9:]))
-	h.placed = body[8]&placedBit != 0
+	h.timeout, h.forwards, h.depth = time.Duration(le.Uint64(body)), int(body[8]%(1<<claimShift)), int(le.Uint16(body[9:]))
+	h.claim = claim(body[8] >> claimShift)
 	method := fixedHeaderBytes + 8*int(le.Uint16(body[11:]))
 	key := method + int(le.Uint16(body[13:]))
 	if args = key + int(le.Uint16(body[15:])); args > len(body) {

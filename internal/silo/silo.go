@@ -14,6 +14,7 @@ import (
 
 	"github.com/granary/granary/internal/authority"
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/external"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
@@ -62,12 +63,15 @@ type Silo struct {
 // Start joins the cluster. The context bounds only the start.
 func Start(ctx context.Context, config Config) (*Silo, error) {
 	s := &Silo{config: config, env: environmentOf(ctx), retired: make(chan struct{}), stopped: make(chan struct{})}
+	directories, err := identifyDirectories(ctx, config)
+	if err != nil {
+		return nil, err
+	}
 	s.router = router.New(router.Config{
-		Hostings: config.Hostings, Incoming: config.Incoming, Outgoing: config.Outgoing,
+		Hostings: config.Hostings, Directories: directories, Incoming: config.Incoming, Outgoing: config.Outgoing,
 		AlwaysEncode: s.env.AlwaysEncode, Pool: &s.pool, Logger: config.Logger,
 	})
 	if config.TLS == nil {
-		var err error
 		if s.authority, err = authority.Open(ctx, config.Store.Control(), config.Cluster, config.Logger); err != nil {
 			return nil, err
 		}
@@ -84,6 +88,21 @@ func Start(ctx context.Context, config Config) (*Silo, error) {
 		s.env.Started(s)
 	}
 	return s, nil
+}
+
+func identifyDirectories(ctx context.Context, config Config) (map[string]uint64, error) {
+	identities := map[string]uint64{}
+	for _, h := range config.Hostings {
+		if h.Directory == nil {
+			continue
+		}
+		identity, err := external.Identify(ctx, h.Directory, config.Cluster)
+		if err != nil {
+			return nil, fmt.Errorf("the directory of %s: %w", h.Name(), err)
+		}
+		identities[h.Name()] = identity
+	}
+	return identities, nil
 }
 
 // supervise gives the silo a new life whenever it is evicted, until its store is
