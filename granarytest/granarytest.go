@@ -44,19 +44,12 @@ func (c *Cluster) Silo(i int) *granary.Silo { return c.cluster.Silo(i) }
 // Add starts another silo. It hosts the given types, or else those of the Config.
 func (c *Cluster) Add(grains ...granary.GrainType) *granary.Silo { return c.cluster.Add(grains...) }
 
+// AddCaller starts another silo that hosts nothing, as a front end would.
+func (c *Cluster) AddCaller() *granary.Silo { return c.cluster.Add([]granary.GrainType{}...) }
+
 // Stop stops a silo gracefully. To see the error of a stop that cannot finish,
 // call the silo's own Stop.
 func (c *Cluster) Stop(s *granary.Silo) { c.cluster.Stop(s) }
-
-// Kill ends a silo as kill -9 would: no hook runs, and its peers must find out.
-func (c *Cluster) Kill(s *granary.Silo) { c.cluster.Kill(s) }
-
-// Isolate cuts a silo off from its peers and from the store, until [Cluster.Heal].
-func (c *Cluster) Isolate(s *granary.Silo) { c.cluster.Isolate(s) }
-
-// Heal ends every isolation. A silo that was evicted meanwhile rejoins by itself,
-// under a new ID.
-func (c *Cluster) Heal() { c.cluster.Heal() }
 
 // Advance moves the clock of [granary.Grain.Now] forward at once. No virtual time
 // passes, so no timer fires and no call times out; for those, use time.Sleep.
@@ -64,5 +57,5 @@ func (c *Cluster) Advance(d time.Duration) { c.cluster.Advance(d) }
 
 // Audit checks that every grain has at most one activation, and that the
 // directory lists exactly those. It waits for the cluster to settle first, so
-// call it with no isolation in force and no calls being made.
+// call it with no fault in force and no calls being made.
 func (c *Cluster) Audit() error { return c.cluster.Audit() }

@@ -141,17 +141,22 @@ type Host struct {
 	network   *Network
 	name      string
 	killed    bool
+	wakes     time.Time            // the end of its pause
+	sent      int                  // bytes
 	ports     int                  // how many have been assigned
 	listeners map[string]*listener // by port
 	conns     map[*conn]struct{}
 }
 
 // Listen listens on a port of this host, whatever host addr names. Port 0 picks
-// a free one.
+// a free one. A listener on 0.0.0.0 gives that as its address, as a real one does.
 func (h *Host) Listen(addr string) (net.Listener, error) {
-	_, port, err := net.SplitHostPort(addr)
+	name, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err
+	}
+	if name != "0.0.0.0" {
+		name = h.name
 	}
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()
@@ -163,7 +168,7 @@ func (h *Host) Listen(addr string) (net.Listener, error) {
 	case h.listeners[port] != nil:
 		return nil, opError("listen", addr, syscall.EADDRINUSE)
 	}
-	h.listeners[port] = &listener{host: h, port: port}
+	h.listeners[port] = &listener{host: h, name: name, port: port}
 	return h.listeners[port], nil
 }
 
@@ -188,6 +193,7 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for due := n.arrival(); ; {
+		due = h.whenAwake(n.hosts[name].whenAwake(due))
 		switch {
 		case ctx.Err() != nil:
 			return nil, opError("dial", addr, ctx.Err())
@@ -203,6 +209,28 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 			return n.hosts[name].listeners[port].connect(h), nil
 		}
 	}
+}
+
+// Pause holds, for d, all that the host sends or is sent, dials included.
+func (h *Host) Pause(d time.Duration) {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	h.wakes = h.whenAwake(time.Now().Add(d))
+}
+
+// whenAwake returns t, or the end of the host's pause if that is later.
+func (h *Host) whenAwake(t time.Time) time.Time {
+	if h != nil && h.wakes.After(t) {
+		return h.wakes
+	}
+	return t
+}
+
+// Sent returns how many bytes the host has written.
+func (h *Host) Sent() int {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	return h.sent
 }
 
 // Break resets all the host's connections. Bytes on their way may be lost.
@@ -238,6 +266,7 @@ func (h *Host) reset() {
 
 type listener struct {
 	host    *Host
+	name    string
 	port    string
 	backlog []*conn
 	closed  bool
@@ -246,7 +275,7 @@ type listener struct {
 
 func (l *listener) connect(from *Host) *conn {
 	near := &conn{host: from, addr: address(net.JoinHostPort(from.name, from.freePort()))}
-	far := &conn{host: l.host, addr: l.Addr(), peer: near}
+	far := &conn{host: l.host, addr: address(net.JoinHostPort(l.host.name, l.port)), peer: near}
 	near.peer = far
 	from.conns[near], l.host.conns[far] = struct{}{}, struct{}{}
 	l.backlog = append(l.backlog, far)
@@ -254,7 +283,7 @@ func (l *listener) connect(from *Host) *conn {
 	return near
 }
 
-func (l *listener) Addr() net.Addr { return address(net.JoinHostPort(l.host.name, l.port)) }
+func (l *listener) Addr() net.Addr { return address(net.JoinHostPort(l.name, l.port)) }
 
 func (l *listener) Accept() (net.Conn, error) {
 	n := l.host.network

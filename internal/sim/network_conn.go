@@ -50,6 +50,8 @@ func (s *stream) release() {
 func (c *conn) send(s segment) {
 	out := &c.peer.in
 	s.held = c.host.network.holds(c.host.name, c.peer.host.name)
+	s.due = c.host.whenAwake(c.peer.host.whenAwake(s.due))
+	c.host.sent += len(s.data)
 	out.segments = append(out.segments, s)
 	out.bytes += len(s.data)
 	out.changed.fire()

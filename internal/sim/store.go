@@ -19,14 +19,15 @@ var ErrStoreFault = errors.New("sim: the store is out of reach")
 type StoreFault struct {
 	Kind StoreFaultKind
 	// Delay passes before the operation reaches the store, or, for
-	// [ReplyLost], between that and the error.
+	// [ReplyLost] and [ReplySlow], between that and its end.
 	Delay time.Duration
 }
 
 // StoreFaultKind is how an operation ends.
 type StoreFaultKind uint8
 
-// The kinds of fault. A read has no effect, so all but Delayed simply fail it.
+// The kinds of fault. A read has no effect, so those that lose or defer
+// one simply fail it.
 const (
 	// Delayed lets the operation succeed.
 	Delayed StoreFaultKind = iota
@@ -37,6 +38,8 @@ const (
 	// LandsLate fails a commit at once and applies it after the delay, even if
 	// the store has been cut off meanwhile.
 	LandsLate
+	// ReplySlow lets the operation succeed, with a reply that may be out of date.
+	ReplySlow
 )
 
 // A Store is one silo's unreliable path to a store that several share.
@@ -47,6 +50,7 @@ type Store struct {
 	mu       sync.Mutex
 	cut      bool
 	closed   bool
+	wakes    time.Time // the end of its pause
 	random   *rand.Rand
 	rate     float64
 	maxDelay time.Duration
@@ -69,8 +73,13 @@ func (s *Store) Control() store.Table { return &s.control }
 // Cut makes every operation fail at once, until [Store.Heal].
 func (s *Store) Cut() { s.locked(func() { s.cut = true }) }
 
-// Heal undoes [Store.Cut].
-func (s *Store) Heal() { s.locked(func() { s.cut = false }) }
+// Heal undoes [Store.Cut], and drops what is left of the scripts.
+func (s *Store) Heal() { s.locked(func() { s.cut, s.data.script, s.control.script = false, nil, nil }) }
+
+// Pause makes operations hang for d, or until their contexts end.
+func (s *Store) Pause(d time.Duration) {
+	s.locked(func() { s.wakes = time.Now().Add(max(d, time.Until(s.wakes))) })
+}
 
 // ScriptData gives the next commits of the data table one fault each.
 func (s *Store) ScriptData(faults ...StoreFault) {
@@ -102,6 +111,19 @@ func (s *Store) locked(f func()) {
 	f()
 }
 
+// awake waits until no pause is in force.
+func (s *Store) awake(ctx context.Context) error {
+	for {
+		var left time.Duration
+		if s.locked(func() { left = time.Until(s.wakes) }); left <= 0 {
+			return nil
+		}
+		if err := s.suffer(ctx, StoreFault{Delay: left}); err != nil {
+			return err
+		}
+	}
+}
+
 // draw returns the fault of the next operation. If it lands late, Close waits
 // until the caller marks s.late done.
 func (s *Store) draw(script *[]StoreFault) (fault StoreFault) {
@@ -113,7 +135,7 @@ func (s *Store) draw(script *[]StoreFault) (fault StoreFault) {
 	case script != nil && len(*script) > 0:
 		fault, *script = (*script)[0], (*script)[1:]
 	case s.rate > 0 && s.random.Float64() < s.rate:
-		fault.Kind = StoreFaultKind(s.random.IntN(int(LandsLate) + 1))
+		fault.Kind = StoreFaultKind(s.random.IntN(int(ReplySlow) + 1))
 		fault.Delay = time.Duration(s.random.Int64N(int64(s.maxDelay) + 1))
 	}
 	if fault.Kind == LandsLate && script != nil {
@@ -124,7 +146,7 @@ func (s *Store) draw(script *[]StoreFault) (fault StoreFault) {
 
 // suffer waits out a fault's delay, and returns the error, if any, that ends it.
 func (s *Store) suffer(ctx context.Context, fault StoreFault) error {
-	failed := fault.Kind != Delayed
+	failed := fault.Kind != Delayed && fault.Kind != ReplySlow
 	if fault.Delay > 0 {
 		select {
 		case <-time.After(fault.Delay):
@@ -146,33 +168,42 @@ type faultyTable struct {
 }
 
 func (t *faultyTable) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
-	if err := t.path.suffer(ctx, t.path.draw(nil)); err != nil {
-		return nil, err
-	}
-	return t.Table.Get(ctx, keys...)
+	return t.read(ctx, func() ([]store.Record, error) { return t.Table.Get(ctx, keys...) })
 }
 
 func (t *faultyTable) Scan(ctx context.Context, r store.Range) ([]store.Record, error) {
-	if err := t.path.suffer(ctx, t.path.draw(nil)); err != nil {
+	return t.read(ctx, func() ([]store.Record, error) { return t.Table.Scan(ctx, r) })
+}
+
+func (t *faultyTable) read(ctx context.Context, op func() ([]store.Record, error)) ([]store.Record, error) {
+	if err := t.path.awake(ctx); err != nil {
 		return nil, err
 	}
-	return t.Table.Scan(ctx, r)
+	return perform(ctx, t.path, t.path.draw(nil), op)
 }
 
 func (t *faultyTable) Commit(ctx context.Context, g store.Group) ([]bool, error) {
-	fault := t.path.draw(&t.script)
-	switch fault.Kind {
-	case LandsLate:
-		go t.landLate(context.WithoutCancel(ctx), cloneGroup(g), fault.Delay)
-		return nil, ErrStoreFault
-	case ReplyLost:
-		_, _ = t.Table.Commit(ctx, g) // this is the reply that is lost
-	default:
-	}
-	if err := t.path.suffer(ctx, fault); err != nil {
+	if err := t.path.awake(ctx); err != nil {
 		return nil, err
 	}
-	return t.Table.Commit(ctx, g)
+	fault := t.path.draw(&t.script)
+	if fault.Kind == LandsLate {
+		go t.landLate(context.WithoutCancel(ctx), cloneGroup(g), fault.Delay)
+		return nil, ErrStoreFault
+	}
+	return perform(ctx, t.path, fault, func() ([]bool, error) { return t.Table.Commit(ctx, g) })
+}
+
+// perform runs op before or after its fault, as the kind requires.
+func perform[T any](ctx context.Context, s *Store, fault StoreFault, op func() ([]T, error)) ([]T, error) {
+	if fault.Kind == ReplyLost || fault.Kind == ReplySlow {
+		reply, err := op()
+		op = func() ([]T, error) { return reply, err }
+	}
+	if err := s.suffer(ctx, fault); err != nil {
+		return nil, err
+	}
+	return op()
 }
 
 func (t *faultyTable) landLate(ctx context.Context, g store.Group, delay time.Duration) {

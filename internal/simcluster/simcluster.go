@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,31 +23,39 @@ import (
 	"github.com/granary/granary/store/memory"
 )
 
-// Config describes a test cluster.
+// Config is granarytest's, and more.
 type Config struct {
-	// Silos is how many to start with. The default is 1.
-	Silos int
-	// Grains are the types that each silo hosts.
-	Grains []granary.GrainType
-	// Configure, if set, adjusts each silo's settings before it starts.
+	Silos     int
+	Grains    []granary.GrainType
 	Configure func(*granary.Config)
+
 	// CopyLocally lets local calls take their usual path, and not the codec's.
 	CopyLocally bool
+	// Seed, if not 0, is used in place of one from [SeedVariable] or chance.
+	Seed uint64
+	// Store, if set, is shared in place of a fresh one in memory.
+	Store store.Store
+	// Stopped, if set, runs once every silo has stopped and every commit has landed.
+	Stopped func(*testing.T)
 }
 
-// A Cluster is the silos of one test. Its methods fail the test if they cannot
-// do their job.
+// A Cluster does the work of a granarytest.Cluster, which documents the methods
+// that the two share.
 type Cluster struct {
 	t       *testing.T
 	config  Config
 	network *sim.Network
-	store   *memory.Store
 	// skew is how far Advance has moved the grains' clock.
 	skew atomic.Int64
+	// seedMatters is set once the test has drawn on the seed.
+	seedMatters atomic.Bool
 
 	mu      sync.Mutex
 	members []*member
 	hosts   int
+	// paths has every way to the store, those of failed starts included.
+	paths []*sim.Store
+	storm *storm
 }
 
 // A member is a silo with its own ways to the network and the store.
@@ -55,14 +64,21 @@ type member struct {
 	silo   *silo.Silo
 	host   *sim.Host
 	store  *sim.Store
+	killed atomic.Bool
 }
 
-// Run starts a cluster in a synctest bubble, runs fn, and stops the cluster. Make
-// channels and goroutines inside fn, and let every goroutine end.
+// Run gives fn a cluster in a bubble.
 func Run(t *testing.T, config Config, fn func(*testing.T, *Cluster)) {
 	t.Helper()
+	if config.Seed == 0 {
+		config.Seed = ChooseSeed(t, rand.Uint64N(1e9)+1)
+	}
 	synctest.Test(t, func(t *testing.T) {
-		c := &Cluster{t: t, config: config, network: sim.NewNetwork(1), store: memory.New()}
+		if config.Store == nil {
+			config.Store = memory.New()
+		}
+		c := &Cluster{t: t, config: config, network: sim.NewNetwork(config.Seed)}
+		t.Cleanup(c.reportSeed)
 		t.Cleanup(c.close)
 		for range cmp.Or(config.Silos, 1) {
 			c.Add()
@@ -75,20 +91,30 @@ func Run(t *testing.T, config Config, fn func(*testing.T, *Cluster)) {
 // patience bounds, in virtual time, what the cluster's methods wait for.
 const patience = 2 * time.Minute
 
-// Add starts another silo. It hosts the given types or, if that is nil, those of
-// the Config.
+// Add takes nil for the types of the Config, and an empty slice for none.
 func (c *Cluster) Add(grains ...granary.GrainType) *granary.Silo {
 	c.t.Helper()
+	s, err := c.Start("", grains...)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return s
+}
+
+// Start is Add for a start that may fail, on the named host or else a new one.
+func (c *Cluster) Start(host string, grains ...granary.GrainType) (*granary.Silo, error) {
 	if grains == nil {
 		grains = c.config.Grains
 	}
+	m := &member{store: sim.NewStore(c.config.Store)}
 	c.mu.Lock()
-	name := fmt.Sprint("silo", c.hosts)
+	host = cmp.Or(host, fmt.Sprint("silo", c.hosts))
 	c.hosts++
+	c.paths = append(c.paths, m.store)
 	c.mu.Unlock()
-	m := &member{host: c.network.Host(name), store: sim.NewStore(c.store)}
+	m.host = c.network.Host(host)
 	config := granary.Config{
-		Store: m.store, Grains: grains, Listen: name + ":4100",
+		Store: m.store, Grains: grains, Listen: host + ":4100",
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	if c.config.Configure != nil {
@@ -101,12 +127,13 @@ func (c *Cluster) Add(grains ...granary.GrainType) *granary.Silo {
 		Network: m.host, Now: c.now, AlwaysEncode: !c.config.CopyLocally, Started: func(s *silo.Silo) { m.silo = s },
 	}), config)
 	if err != nil {
-		c.t.Fatal(err)
+		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.members = append(c.members, m)
-	return m.public
+	c.storm.reach(m)
+	return m.public, nil
 }
 
 func (c *Cluster) all() []*member {
@@ -115,8 +142,7 @@ func (c *Cluster) all() []*member {
 	return slices.Clone(c.members)
 }
 
-// Silo returns the i-th silo that was started, counting from 0. A silo keeps its
-// number after it has stopped.
+// Silo counts stopped silos too.
 func (c *Cluster) Silo(i int) *granary.Silo {
 	c.t.Helper()
 	members := c.all()
@@ -137,8 +163,7 @@ func (c *Cluster) member(s *granary.Silo) *member {
 	return nil
 }
 
-// Stop stops a silo gracefully. To see the error of a stop that cannot finish,
-// call the silo's own Stop.
+// Stop fails the test if the stop does not finish.
 func (c *Cluster) Stop(s *granary.Silo) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -148,36 +173,7 @@ func (c *Cluster) Stop(s *granary.Silo) {
 	}
 }
 
-// Kill ends a silo as kill -9 would: no hook runs, and its peers must find out.
-func (c *Cluster) Kill(s *granary.Silo) {
-	c.t.Helper()
-	m := c.member(s)
-	m.store.Cut()
-	m.host.Kill()
-	m.silo.Kill()
-}
-
-// Isolate cuts a silo off from its peers and from the store, until [Cluster.Heal].
-func (c *Cluster) Isolate(s *granary.Silo) {
-	c.t.Helper()
-	m := c.member(s)
-	m.store.Cut()
-	c.network.Isolate(m.host)
-}
-
-// Heal ends every isolation. A silo that was evicted meanwhile rejoins by itself,
-// under a new ID.
-func (c *Cluster) Heal() {
-	c.network.Heal()
-	for _, m := range c.all() {
-		if m.silo.Running() {
-			m.store.Heal()
-		}
-	}
-}
-
-// Advance moves the clock of [granary.Grain.Now] forward at once. No virtual time
-// passes, so no timer fires and no call times out; for those, use time.Sleep.
+// Advance skews the grains' clock.
 func (c *Cluster) Advance(d time.Duration) {
 	c.t.Helper()
 	if d < 0 {
@@ -189,7 +185,7 @@ func (c *Cluster) Advance(d time.Duration) {
 func (c *Cluster) now() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
 
 // Store returns the store that the silos share, free of any fault.
-func (c *Cluster) Store() store.Store { return c.store }
+func (c *Cluster) Store() store.Store { return c.config.Store }
 
 // StoreOf returns one silo's path to the store, for scripting its faults.
 func (c *Cluster) StoreOf(s *granary.Silo) *sim.Store { return c.member(s).store }
@@ -200,9 +196,7 @@ func (c *Cluster) HostOf(s *granary.Silo) *sim.Host { return c.member(s).host }
 // Network returns the network between the silos.
 func (c *Cluster) Network() *sim.Network { return c.network }
 
-// Audit checks that every grain has at most one activation, and that the
-// directory lists exactly those. It waits for the cluster to settle first, so
-// call it with no isolation in force and no calls being made.
+// Audit runs [silo.Audit] on the silos that are running.
 func (c *Cluster) Audit() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -220,7 +214,10 @@ func (c *Cluster) close() {
 	for _, m := range c.all() {
 		c.Stop(m.public)
 	}
-	for _, m := range c.all() {
-		_ = m.store.Close() // it only waits
+	for _, path := range c.paths {
+		_ = path.Close() // it only waits
+	}
+	if c.config.Stopped != nil {
+		c.config.Stopped(c.t)
 	}
 }
