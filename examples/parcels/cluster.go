@@ -42,7 +42,7 @@ func withSilo(ctx context.Context, path string, grains []granary.GrainType, fn f
 
 // withCluster runs fn while three child processes host the parcels. This
 // process joins them as a silo that hosts nothing, so every call is remote.
-func withCluster(ctx context.Context, path string, fn func(granary.Caller) error) (err error) {
+func withCluster(ctx context.Context, path string, fn func(granary.Caller, []*child) error) (err error) {
 	var children []*child
 	defer func() {
 		for _, c := range children {
@@ -59,7 +59,7 @@ func withCluster(ctx context.Context, path string, fn func(granary.Caller) error
 			return err
 		}
 	}
-	return withSilo(ctx, path, nil, func(silo *granary.Silo) error { return fn(silo) })
+	return withSilo(ctx, path, nil, func(silo *granary.Silo) error { return fn(silo, children) })
 }
 
 // hostParcels is the whole life of a child process. It ends when standard input
@@ -90,6 +90,7 @@ type child struct {
 	cmd    *exec.Cmd
 	stdin  io.Closer
 	stdout io.ReadCloser
+	id     granary.SiloID
 }
 
 func startChild(path string) (*child, error) {
@@ -111,16 +112,28 @@ func startChild(path string) (*child, error) {
 // awaitReady waits for the child to print its silo's identity.
 func (c *child) awaitReady(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = c.stdout.Close() })() // ends the read
-	id, err := bufio.NewReader(c.stdout).ReadString('\n')
+	line, _, err := bufio.NewReader(c.stdout).ReadLine()
 	if err != nil {
 		return errors.New("a silo did not start")
 	}
-	fmt.Printf("  process %d is silo %s", c.cmd.Process.Pid, id)
+	fmt.Printf("  process %d is silo %s\n", c.cmd.Process.Pid, line)
+	return c.id.UnmarshalText(line)
+}
+
+// kill sends SIGKILL, and returns once the process has gone.
+func (c *child) kill() error {
+	if err := c.cmd.Process.Kill(); err != nil {
+		return err
+	}
+	_ = c.cmd.Wait() // it reports the kill
 	return nil
 }
 
 // stop returns once the process has gone.
 func (c *child) stop() error {
+	if c.cmd.ProcessState != nil {
+		return nil // it was killed
+	}
 	_ = c.stdin.Close() // it fails only if the pipe is closed already
 	frozen := time.AfterFunc(exitTimeout+time.Second, func() { _ = c.cmd.Process.Kill() })
 	defer frozen.Stop()

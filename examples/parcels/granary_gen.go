@@ -52,15 +52,16 @@ type parcelRecordArgs struct {
 }
 
 var parcelRecord = codegen.NewMethod(parcelType, "Record", codegen.Traits{},
-	func(ctx context.Context, g Parcel, a parcelRecordArgs) (r codegen.None, err error) {
-		err = g.Record(ctx, a.Scan)
+	func(ctx context.Context, g Parcel, a parcelRecordArgs) (r codegen.Result[bool], err error) {
+		r.Value, err = g.Record(ctx, a.Scan)
 		return r, err
 	})
 
-// Record adds a scan to the history. Once it succeeds, the scan is on disk.
-func (r ParcelRef) Record(ctx context.Context, scan Scan) error {
-	_, err := parcelRecord.Call(ctx, r.ref, parcelRecordArgs{scan})
-	return err
+// Record adds a scan to the history, unless it is there already, so it is
+// safe to repeat. Once it succeeds, the scan is on disk.
+func (r ParcelRef) Record(ctx context.Context, scan Scan) (bool, error) {
+	res, err := parcelRecord.Call(ctx, r.ref, parcelRecordArgs{scan})
+	return res.Value, err
 }
 
 var parcelHistory = codegen.NewMethod(parcelType, "History", codegen.Traits{ReadOnly: true},

@@ -1,10 +1,12 @@
-// Parcels shows grains keeping their state across a restart of the cluster.
+// Parcels shows grains keeping their state across a crash and a restart.
 //
 // It starts three silo processes on one SQLite file, sends scans to Parcel
-// grains, restarts every silo, and checks that each acknowledged scan is there
-// exactly once. It exits with status 1 on any difference.
+// grains, and kills one silo halfway through. Then it restarts every silo, and
+// checks that each scan is there exactly once. It exits with status 1 on any
+// difference.
 //
-// The grain is in parcel.go: read that first.
+// The grain is in parcel.go: read that first. What a caller does when a call
+// fails is in settle.go.
 package main
 
 import (
@@ -15,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -91,22 +94,60 @@ func run(opts options) error {
 
 func sendRestartCheck(ctx context.Context, opts options) error {
 	// Numbering scans from the clock sets them apart from those of earlier runs.
-	load := newWorkload(opts, time.Now().UnixNano())
+	load := &workload{options: opts, firstID: time.Now().UnixNano()}
 
 	fmt.Printf("Starting %d silos on %s\n", siloProcesses, opts.db)
-	err := withCluster(ctx, opts.db, func(c granary.Caller) error {
-		return load.send(ctx, func(ctx context.Context, number string, scan Scan) error {
-			return GetParcel(c, number).Record(ctx, scan)
-		})
+	err := withCluster(ctx, opts.db, func(c granary.Caller, silos []*child) error {
+		return sendThroughCrash(ctx, c, load, silos[0])
 	})
 	if err != nil {
 		return err
 	}
 
 	fmt.Println("Every silo has stopped. Starting new ones")
-	return withCluster(ctx, opts.db, func(c granary.Caller) error {
+	return withCluster(ctx, opts.db, func(c granary.Caller, _ []*child) error {
 		return load.check(ctx, func(ctx context.Context, number string) ([]Scan, error) {
 			return GetParcel(c, number).History(ctx)
 		})
 	})
+}
+
+// sendThroughCrash sends the scans, and kills a silo when half have been sent.
+func sendThroughCrash(ctx context.Context, c granary.Caller, load *workload, victim *child) error {
+	var (
+		calls    atomic.Int64
+		recovery time.Duration
+	)
+	err := load.send(ctx, func(ctx context.Context, number string, scan Scan) (added bool, err error) {
+		if calls.Add(1) == int64(load.scans/2+1) {
+			if recovery, err = crash(ctx, c, victim); err != nil {
+				return false, err
+			}
+		}
+		return GetParcel(c, number).Record(ctx, scan)
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Halfway, process %d was killed with SIGKILL. A parcel that lived there answered again after %d ms\n",
+		victim.cmd.Process.Pid, recovery.Milliseconds())
+	return nil
+}
+
+// crash kills a silo, and returns how long a parcel that lived there took to
+// answer again.
+func crash(ctx context.Context, c granary.Caller, victim *child) (time.Duration, error) {
+	probe := func(ctx context.Context) error {
+		_, _, err := settle(ctx, func() ([]Scan, error) { return GetParcel(c, "probe").History(ctx) })
+		return err
+	}
+	if err := probe(granary.PlaceOn(ctx, victim.id)); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	if err := victim.kill(); err != nil {
+		return 0, err
+	}
+	err := probe(ctx)
+	return time.Since(start), err
 }

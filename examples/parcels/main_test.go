@@ -104,7 +104,7 @@ func TestTwiceOnOneFile(t *testing.T) {
 	for _, also := range []string{"Sent 1,000 scans in", "also hold 1,000 scans from other runs"} {
 		p := start(t, args...)
 		output := p.finish(0)
-		wantText(t, output, verdict, also)
+		wantText(t, output, verdict, also, "killed with SIGKILL", "answered again after", "ended in ErrUnknownOutcome")
 		if strings.ContainsAny(output, "\r\x1b") {
 			t.Errorf("terminal controls were written to a pipe: %q", output)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/granary/granary"
 )
@@ -19,8 +20,9 @@ type Scan struct {
 //
 //granary:grain
 type Parcel interface {
-	// Record adds a scan to the history. Once it succeeds, the scan is on disk.
-	Record(ctx context.Context, scan Scan) error
+	// Record adds a scan to the history, unless it is there already, so it is
+	// safe to repeat. Once it succeeds, the scan is on disk.
+	Record(ctx context.Context, scan Scan) (added bool, err error)
 
 	// History returns the scans, oldest first.
 	//
@@ -39,9 +41,12 @@ func NewParcel(g *granary.Grain, _ string) Parcel {
 	return &parcel{scans: granary.NewState[[]Scan](g, "scans")}
 }
 
-func (p *parcel) Record(ctx context.Context, scan Scan) error {
+func (p *parcel) Record(ctx context.Context, scan Scan) (bool, error) {
+	if slices.Contains(p.scans.Value, scan) {
+		return false, nil
+	}
 	p.scans.Value = append(p.scans.Value, scan)
-	return p.scans.Write(ctx)
+	return true, p.scans.Write(ctx)
 }
 
 func (p *parcel) History(context.Context) ([]Scan, error) {

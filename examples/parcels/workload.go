@@ -2,29 +2,18 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"time"
-
-	"github.com/granary/granary"
+	"sync/atomic"
 )
 
 var depots = []string{"Leeds", "Lyon", "Malmö", "Porto", "Turin"}
 
-// A workload sends scans, and remembers what it may expect to find of each.
-//
-// Record does not look for duplicates, on purpose: a call that ran twice shows
-// up in the check instead of being absorbed.
+// A workload sends scans, and later checks that they are all there.
 type workload struct {
 	options
-	firstID      int64
-	acknowledged []bool // by scan; the others had an unknown outcome
-}
-
-func newWorkload(opts options, firstID int64) *workload {
-	return &workload{options: opts, firstID: firstID, acknowledged: make([]bool, opts.scans)}
+	firstID int64
 }
 
 // scan returns the i'th scan, which belongs to parcel i % w.parcels.
@@ -34,37 +23,35 @@ func (w *workload) scan(i int) Scan {
 
 func trackingNumber(parcel int) string { return fmt.Sprintf("GR%08d", parcel) }
 
-// send records every scan. An error tells whether the call may have run: one
-// that did not is safe to repeat, and one that may have is left to the check.
-func (w *workload) send(ctx context.Context, record func(context.Context, string, Scan) error) error {
-	return measure(ctx, "Sent", "scans", w.scans, w.callers, func(ctx context.Context, i int) error {
+// send records every scan, and returns once each has been acknowledged.
+func (w *workload) send(ctx context.Context, record func(context.Context, string, Scan) (bool, error)) error {
+	var stored, missing atomic.Int64 // of the scans that had an unknown outcome
+	err := measure(ctx, "Sent", "scans", w.scans, w.callers, func(ctx context.Context, i int) error {
 		number := trackingNumber(i % w.parcels)
-		err := repeatIfNotRun(ctx, func() error { return record(ctx, number, w.scan(i)) })
-		w.acknowledged[i] = err == nil
-		if err != nil && !errors.Is(err, granary.ErrUnknownOutcome) {
+		added, mayHaveRun, err := settle(ctx, func() (bool, error) { return record(ctx, number, w.scan(i)) })
+		switch {
+		case err != nil:
 			return fmt.Errorf("scan of parcel %s: %w", number, err)
+		case mayHaveRun && added:
+			missing.Add(1)
+		case mayHaveRun:
+			stored.Add(1)
+		case !added:
+			// Record absorbs a repeat, which must not hide one that the runtime made.
+			return fmt.Errorf("parcel %s was given scan %d twice, though it was sent once", number, i)
 		}
 		return nil
 	})
-}
-
-func repeatIfNotRun(ctx context.Context, call func() error) error {
-	const firstPause, longestPause = 10 * time.Millisecond, 2 * time.Second
-	for pause := firstPause; ; pause *= 2 {
-		err := call()
-		if !errors.Is(err, granary.ErrNotRun) || pause > longestPause {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return err
-		}
+	if err != nil {
+		return err
 	}
+	fmt.Printf("  %s calls ended in ErrUnknownOutcome and were repeated: %s had been stored, %s had not\n",
+		commas(int(stored.Load()+missing.Load())), commas(int(stored.Load())), commas(int(missing.Load())))
+	return nil
 }
 
-// check reads every parcel's history, and fails unless each acknowledged scan
-// is there exactly once and each other scan at most once.
+// check reads every parcel's history, and fails unless each scan is there
+// exactly once.
 func (w *workload) check(ctx context.Context, history func(context.Context, string) ([]Scan, error)) error {
 	var (
 		mu          sync.Mutex
@@ -73,11 +60,7 @@ func (w *workload) check(ctx context.Context, history func(context.Context, stri
 		differences []string
 	)
 	err := measure(ctx, "Read", "parcels", w.parcels, w.callers, func(ctx context.Context, parcel int) error {
-		var scans []Scan
-		err := repeatIfNotRun(ctx, func() (err error) {
-			scans, err = history(ctx, trackingNumber(parcel))
-			return err
-		})
+		scans, _, err := settle(ctx, func() ([]Scan, error) { return history(ctx, trackingNumber(parcel)) })
 		if err != nil {
 			return fmt.Errorf("history of parcel %s: %w", trackingNumber(parcel), err)
 		}
@@ -99,25 +82,15 @@ func (w *workload) check(ctx context.Context, history func(context.Context, stri
 		return err
 	}
 
-	unknown := 0
 	for i, n := range copies {
-		if !w.acknowledged[i] {
-			unknown++
-		}
-		if n > 1 || n == 0 && w.acknowledged[i] {
+		if n != 1 {
 			differences = append(differences, fmt.Sprintf("parcel %s has scan %d %d times", trackingNumber(i%w.parcels), i, n))
 		}
 	}
 	if n := len(differences); n > 0 {
 		return fmt.Errorf("the histories differ from what was sent, in %d places:\n  %s", n, strings.Join(differences[:min(n, 10)], "\n  "))
 	}
-	if unknown == w.scans {
-		return errors.New("no scan was acknowledged")
-	}
-	fmt.Printf("OK: each of the %s acknowledged scans is there exactly once\n", commas(w.scans-unknown))
-	if unknown > 0 {
-		fmt.Printf("  %s more had an unknown outcome, and none of them is there twice\n", commas(unknown))
-	}
+	fmt.Printf("OK: each of the %s acknowledged scans is there exactly once: none lost, none doubled\n", commas(w.scans))
 	if fromOthers > 0 {
 		fmt.Printf("  the parcels also hold %s scans from other runs\n", commas(fromOthers))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,7 +34,7 @@ func TestCheckFindsEveryDifference(t *testing.T) {
 		{"lost", store(0, nil), "parcel GR00000002 has scan 7 0 times"},
 		{"doubled", store(2, nil), "parcel GR00000002 has scan 7 2 times"},
 		{"not run, and repeated", store(0, granary.ErrNotRun), ""},
-		{"said not to have run, but did", store(1, granary.ErrNotRun), "scan 7 2 times"},
+		{"said not to have run, but did", store(1, granary.ErrNotRun), "given scan 7 twice"},
 		{"unknown and absent", store(0, granary.ErrUnknownOutcome), ""},
 		{"unknown and present", store(1, granary.ErrUnknownOutcome), ""},
 		{"unknown and doubled", store(2, granary.ErrUnknownOutcome), "scan 7 2 times"},
@@ -47,15 +48,18 @@ func TestCheckFindsEveryDifference(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				load := newWorkload(options{scans: 20, parcels: 5, callers: 1}, firstID)
+				load := &workload{options{scans: 20, parcels: 5, callers: 1}, firstID}
 				h := histories{trackingNumber(1): {{ID: firstID - 1, Depot: "from an earlier run"}}}
 				attempted := false
-				err := load.send(t.Context(), func(_ context.Context, number string, scan Scan) error {
+				err := load.send(t.Context(), func(_ context.Context, number string, scan Scan) (bool, error) {
 					if scan.ID == firstID+faulty && !attempted {
 						attempted = true
-						return test.record(h, number, scan)
+						return true, test.record(h, number, scan)
 					}
-					return store(1, nil)(h, number, scan)
+					if slices.Contains(h[number], scan) {
+						return false, nil
+					}
+					return true, store(1, nil)(h, number, scan)
 				})
 				if err == nil {
 					err = load.check(t.Context(), func(_ context.Context, number string) ([]Scan, error) { return h[number], nil })
@@ -68,12 +72,12 @@ func TestCheckFindsEveryDifference(t *testing.T) {
 	}
 }
 
-func TestCheckFailsIfNothingWasAcknowledged(t *testing.T) {
-	load := newWorkload(options{scans: 3, parcels: 2, callers: 1}, 0)
-	if err := load.send(t.Context(), func(context.Context, string, Scan) error { return granary.ErrUnknownOutcome }); err != nil {
-		t.Fatal(err)
-	}
-	if load.check(t.Context(), func(context.Context, string) ([]Scan, error) { return nil, nil }) == nil {
-		t.Error("the check passed")
-	}
+func TestSendFailsIfAnOutcomeStaysUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		load := &workload{options: options{scans: 3, parcels: 2, callers: 1}}
+		err := load.send(t.Context(), func(context.Context, string, Scan) (bool, error) { return false, granary.ErrUnknownOutcome })
+		if !errors.Is(err, granary.ErrUnknownOutcome) {
+			t.Errorf("got %v, want an unknown outcome", err)
+		}
+	})
 }
