@@ -232,6 +232,7 @@ func isolateWhileBusy(t *testing.T, tick, nap time.Duration) {
 		w.Isolate(host)
 		time.Sleep(15 * time.Second)
 		check(t, w.puppet("p").Do(t.Context(), w.s(turn)))
+		time.Sleep(3 * time.Second)
 		inside := start(func() error { return GetPuppet(host, "p").Do(long, w.s(turn)) })
 		time.Sleep(5 * time.Second)
 		w.Heal()

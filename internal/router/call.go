@@ -100,18 +100,22 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 		}
 	}
 	if slot != nil {
-		var r *scheduler.Request
-		if r, err = m.enter(&out, h, slot, from.router, &args, now); err == nil {
-			if out.OwnDeadline {
-				return m.hop(ctx, r, from, key, args)
+		r, refusal := m.enter(&out, h, slot, from.router, &args, now)
+		switch {
+		case refusal != nil:
+		case out.OwnDeadline:
+			left := time.Duration(out.Deadline - life.Scheduler.At(now))
+			if results, refusal, err = m.hop(ctx, r, left, from, key, args); refusal == nil {
+				return results, err
 			}
+		default:
 			var o outcome
 			results = m.execute(r, from.router, args, from, nil, &o)
 			return results, o.err(from)
 		}
-		to, moved := redirection(err)
+		to, moved := redirection(refusal)
 		if !moved {
-			return results, m.notRun(key, err)
+			return results, m.notRun(key, refusal)
 		}
 		aim = life.redirect(slot.ID(), life.self, to)
 	}

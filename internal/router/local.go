@@ -1,7 +1,6 @@
 package router
 
 import (
-	"context"
 	"time"
 
 	"github.com/granary/granary/internal/catalog"
@@ -53,39 +52,4 @@ func (m *Method[G, A, R]) enter(out *scheduler.Outgoing, h *hosted, slot *catalo
 	}
 	out.Yield()
 	return r, slot.Gate.Enter(r, now, size)
-}
-
-// A hop is a call that runs on a pooled goroutine, so that its caller can leave
-// at its own deadline whatever the callee does.
-type hop[G, A, R any] struct {
-	method  *Method[G, A, R]
-	request *scheduler.Request
-	from    *Origin
-	args    A
-	results R
-	outcome outcome
-	refusal error
-	done    chan struct{}
-}
-
-func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, from *Origin, key string, args A) (results R, err error) {
-	h := &hop[G, A, R]{method: m, request: r, from: from, args: args, done: from.router.signals.Get().(chan struct{})}
-	from.router.Pool.Go(h)
-	select {
-	case <-h.done:
-		from.router.signals.Put(h.done)
-	case <-ctx.Done():
-		return results, m.unknown(key, scheduler.Why(ctx))
-	}
-	if h.refusal != nil {
-		return results, m.notRun(key, h.refusal)
-	}
-	return h.results, h.outcome.err(from)
-}
-
-func (h *hop[G, A, R]) Run() {
-	defer func() { h.done <- struct{}{} }()
-	if h.refusal = h.request.Start(); h.refusal == nil {
-		h.results = h.method.execute(h.request, h.from.router, h.args, h.from, nil, &h.outcome)
-	}
 }

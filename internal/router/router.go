@@ -9,7 +9,6 @@ package router
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,11 +39,10 @@ type Router struct {
 	origin  Origin
 	life    atomic.Pointer[Life]
 	stopped atomic.Bool
-	// signals holds empty channels with room for one.
-	signals sync.Pool
 
 	_ [64]byte // keeps what encoded calls write off the line that every call reads
 
+	bells bells
 	// routing counts the encoded calls that are on their way.
 	routing atomic.Int64
 	dropped atomic.Int64
@@ -56,7 +54,6 @@ type Router struct {
 func New(config Config) *Router {
 	r := &Router{Config: config}
 	r.origin.router = r
-	r.signals.New = func() any { return make(chan struct{}, 1) }
 	return r
 }
 
