@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,9 @@ func (a *Activation) loadStates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.Seat.Pinned(func() {}); err != nil { // the lease may have ended during the load
+	// The lease may have lapsed during the load. Pinned waits for it, and discards
+	// the seat if it has ended.
+	if err := cmp.Or(a.Seat.Pinned(func() {}), a.Seat.Err()); err != nil {
 		return err
 	}
 	for i, s := range states {
@@ -80,6 +83,10 @@ func (a *Activation) UnderTurn(name string, op func() error) (err error) {
 	}
 	if refusal != nil {
 		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), refusal)
+	}
+	// The grain may have a successor by now, so its method must unwind.
+	if cause := a.Seat.Err(); cause != nil && err == nil {
+		return fault.Unknown("granary: state %s of %v: %w", name, a.ID(), cause)
 	}
 	return err
 }

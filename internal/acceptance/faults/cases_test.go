@@ -173,3 +173,32 @@ func TestSilosConnectAfterCertificatesAndAuthorityHaveExpired(t *testing.T) {
 		check(t, c.Audit())
 	})
 }
+
+// The store answers once the lease has lapsed, and the silo never gets that back.
+func TestStoreOperationThatOutlastsItsLeaseResumesNoTurn(t *testing.T) {
+	const afterTheLease = 3200 * time.Millisecond
+	for name, stall := range map[string]func(*testing.T, *granary.Silo, *sim.Store){
+		"load": func(_ *testing.T, _ *granary.Silo, path *sim.Store) { path.Pause(afterTheLease) },
+		"write": func(t *testing.T, s *granary.Silo, path *sim.Store) {
+			wantCount(t, s, "a", 0)
+			path.ScriptData(sim.StoreFault{Kind: sim.ReplySlow, Delay: afterTheLease})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, 1, func(t *testing.T, c *simcluster.Cluster, w *witness) {
+				sleeper, path := c.Silo(0), c.StoreOf(c.Silo(0))
+				path.ScriptControl(slices.Repeat([]sim.StoreFault{{Kind: sim.RequestLost}}, 1000)...)
+				stall(t, sleeper, path)
+				go func() { _, _ = GetCounter(sleeper, "a").Change(t.Context(), 1, Detour{}) }()
+				time.Sleep(afterTheLease + time.Second)
+				c.Isolate(sleeper)
+				_, err := GetCounter(c.Add(), "a").Read(t.Context(), Detour{})
+				if err != nil || w.activations() != 2 {
+					t.Fatalf("%d activations: %v", w.activations(), err)
+				}
+				c.Heal()
+				time.Sleep(time.Minute)
+			})
+		})
+	}
+}
