@@ -64,11 +64,20 @@ func (n *Node) join(ctx context.Context) error {
 }
 
 // Drain writes a view in which the silo is draining, and returns once OnView
-// has received it.
+// has received it. If ctx ends first, the write goes on in the background.
 func (n *Node) Drain(ctx context.Context) error {
 	if !closed(n.admitted) {
 		return errors.New("a silo that has not joined cannot drain")
 	}
+	err := n.announceDrain(ctx)
+	if err != nil {
+		// The silo turns grains away from now on, so peers must stop sending them.
+		n.spawn(func() { _ = n.announceDrain(n.life) }) // it fails only with the life
+	}
+	return err
+}
+
+func (n *Node) announceDrain(ctx context.Context) error {
 	ctx, cancel := within(ctx, n.life)
 	defer cancel()
 	self := n.cfg.Self.ID

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"slices"
@@ -201,4 +202,19 @@ func TestStoreOperationThatOutlastsItsLeaseResumesNoTurn(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDrainThatRanOutOfTimeIsStillAnnounced(t *testing.T) {
+	watch(t, 2, func(t *testing.T, c *simcluster.Cluster, _ *witness) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		c.StoreOf(c.Silo(1)).Cut()
+		if c.Silo(1).Drain(ctx) == nil {
+			t.Fatal("it drained without the store")
+		}
+		c.Heal()
+		for i := range 20 {
+			wantCount(t, c.Silo(0), strconv.Itoa(i), 0)
+		}
+	})
 }
