@@ -76,11 +76,13 @@ func TestBalanceSurvivesACrash(t *testing.T) {
 	})
 }
 
-func TestExampleInTheDocsIsTheTestAbove(t *testing.T) {
-	source, err := os.ReadFile("granarytest_test.go")
-	check(t, err)
-	if !strings.Contains(strings.ReplaceAll(string(source), "\r", ""), block(t, "testing.md", "crash-test")) {
-		t.Error("the example in testing.md differs from TestBalanceSurvivesACrash")
+func TestExamplesInTheDocsAreTests(t *testing.T) {
+	for example, file := range map[string]string{"crash-test": "granarytest_test.go", "fault-test": "faults_test.go"} {
+		source, err := os.ReadFile(file)
+		check(t, err)
+		if !strings.Contains(strings.ReplaceAll(string(source), "\r", ""), block(t, "testing.md", example)) {
+			t.Errorf("the %s in testing.md differs from the one in %s", example, file)
+		}
 	}
 }
 
