@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"math"
 	"runtime/metrics"
 	"slices"
 	"sync"
@@ -21,8 +20,9 @@ type memoryGuard struct {
 	// activations wait on it, which slows a flood to the speed of shedding.
 	turn    chan struct{}
 	samples []metrics.Sample
-	// actedOn is the collection whose measurement was last acted on.
-	actedOn  uint64
+	// room is how many activations fit, going by the collection numbered cycle.
+	room     float64
+	cycle    uint64
 	shedding atomic.Bool
 	// used is the live heap in thousandths of the budget.
 	used atomic.Int64
@@ -35,7 +35,10 @@ var containerLimit = sync.OnceValue(func() uint64 {
 
 func (g *memoryGuard) init() {
 	g.container, g.turn = containerLimit(), make(chan struct{}, 1)
-	for _, name := range []string{"/gc/heap/live:bytes", "/gc/cycles/total:gc-cycles", "/gc/gomemlimit:bytes", "/gc/gogc:percent"} {
+	for _, name := range []string{
+		"/gc/heap/live:bytes", "/gc/cycles/total:gc-cycles", "/gc/gomemlimit:bytes", "/gc/gogc:percent",
+		"/memory/classes/heap/objects:bytes",
+	} {
 		g.samples = append(g.samples, metrics.Sample{Name: name})
 	}
 }
@@ -72,23 +75,28 @@ func (c *Catalog) checkMemory() {
 	live, cycle := float64(g.samples[0].Value.Uint64()), g.samples[1].Value.Uint64()
 	budget := heapBudget(g.samples[2].Value.Uint64(), g.container, g.samples[3].Value.Uint64())
 	g.used.Store(int64(1000 * live / max(budget, 1)))
-	// The live heap is known only as of the last collection, and one that was
-	// under way while shedding still counts what was shed.
-	if live <= budget || cycle <= g.actedOn {
+	// The live heap is known only as of the last collection, and a flood can double
+	// it before the next. So the count of activations stands in for it, as long as
+	// the heap with its garbage bears that out.
+	count := float64(int64(c.Activations()) - c.ending.Load())
+	if cycle != g.cycle {
+		g.cycle, g.room = cycle, max(count, 1)*budget/max(live, 1)
+	}
+	if count <= g.room || float64(g.samples[4].Value.Uint64()) <= budget {
 		return
 	}
 	g.shedding.Store(true)
 	defer g.shedding.Store(false)
-	shed := c.shed(1 - 0.8*budget/live)
-	metrics.Read(g.samples)
-	g.actedOn = g.samples[1].Value.Uint64()
+	shed := c.shed(int(count - 0.8*g.room))
+	g.room = max(g.room, 1.1*(count-float64(shed))) // those that are busy are not worth another walk yet
 	if shed > 0 {
 		c.Logger.Debug("memory is short, so the coldest grains were deactivated", "grains", shed, "heap", int64(live), "budget", int64(budget))
 	}
 }
 
-// shed deactivates the given share of the idle activations, coldest first.
-func (c *Catalog) shed(share float64) (count int) {
+// shed deactivates up to most idle activations, coldest first. It spares the
+// warmest eighth, which would only come straight back.
+func (c *Catalog) shed(most int) (count int) {
 	type candidate struct {
 		activation     *Activation
 		lastUsed, rank scheduler.Instant
@@ -101,7 +109,7 @@ func (c *Catalog) shed(share float64) (count int) {
 	}
 	slices.SortFunc(idle, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
 	var pace pacer
-	for _, cold := range idle[:int(math.Floor(share*float64(len(idle))))] {
+	for _, cold := range idle[:min(most, len(idle)*7/8)] {
 		if cold.activation.Seat.DrainIdle(cold.lastUsed, func() { cold.activation.reason = LowMemory }) {
 			count++
 			pace.rest()
