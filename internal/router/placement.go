@@ -85,7 +85,7 @@ func (l *Life) aim(ctx context.Context, s *signature, key string, depth int, fre
 		return aim{silo: l.self}
 	}
 	if owner := l.Directory.Owner(id); slices.Contains(silos, owner) {
-		return aim{silo: owner}
+		return aim{silo: owner, claim: unplaced}
 	}
 	return aim{silo: silos[ident.Rendezvous(id, len(silos), func(i int) ident.SiloID { return silos[i] })]}
 }

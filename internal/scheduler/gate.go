@@ -117,7 +117,7 @@ func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
 	g.mu.Unlock()
 
 	for done := r.parent.Done(); ; {
-		over := false
+		var over bool
 		if done == nil {
 			over = <-t.wake
 		} else {
