@@ -133,20 +133,25 @@ func TestStoreAway(t *testing.T) {
 	})
 }
 
+// The first silo loses the store last and regains it first, by two heartbeats.
+// So it finds its peers' heartbeats just as it left them, an outage ago.
+const headStart = time.Second
+
 func (c *cluster) takeStoreAway() {
 	c.Helper()
-	for _, p := range c.running() {
+	for _, p := range c.all[1:] {
 		p.do("SetStoreAway", true)
 	}
+	time.Sleep(headStart)
+	c.all[0].do("SetStoreAway", true)
 }
 
-// giveStoreBack serves one silo after another, so that the first finds its
-// peers' heartbeats as old as the outage.
 func (c *cluster) giveStoreBack() {
 	c.Helper()
-	for _, p := range c.running() {
+	c.all[0].do("SetStoreAway", false)
+	time.Sleep(headStart)
+	for _, p := range c.all[1:] {
 		p.do("SetStoreAway", false)
-		time.Sleep(time.Second)
 	}
 }
 
