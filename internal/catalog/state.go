@@ -11,6 +11,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/store"
 )
 
 // A State is one named, stored value of a grain.
@@ -109,6 +110,18 @@ func (a *Activation) Commit(name string, write func(*persist.Journal, ident.Grai
 		a.Discard(err)
 	}
 	return err
+}
+
+// Journal returns the way to the store, for reading.
+func (a *Activation) Journal() *persist.Journal { return a.catalog().Journal }
+
+// Apply commits a batch on the grain's behalf, by the rules of a state's write. The
+// name is for messages.
+func (a *Activation) Apply(name string, batch store.Batch) error {
+	a.needExtras().loaded.Store(true) // from now on it may have writes to settle
+	return a.UnderTurn(name, func() error {
+		return a.Commit(name, func(j *persist.Journal, _ ident.GrainID) error { return j.Apply(batch) })
+	})
 }
 
 // settleWrites returns once no write of this activation can land any more, or

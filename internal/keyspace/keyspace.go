@@ -7,9 +7,14 @@ type Area byte
 
 // Areas of the data table.
 const (
-	Directory Area = 'd'
-	Fences    Area = 'f'
-	States    Area = 's'
+	Bloom       Area = 'b'
+	Collections Area = 'c'
+	Indexes     Area = 'i'
+	// IndexStatus says which indexes are complete.
+	IndexStatus Area = 'x'
+	Directory   Area = 'd'
+	Fences      Area = 'f'
+	States      Area = 's'
 )
 
 // Areas of the control table.

@@ -55,10 +55,11 @@ type Config struct {
 //
 // So at most one group is ever in doubt, and it is the one in flight.
 type Journal struct {
-	table  store.Table
-	limits store.Limits
-	log    *slog.Logger
-	states string // the prefix of this cluster's state keys
+	table   store.Table
+	limits  store.Limits
+	log     *slog.Logger
+	cluster string
+	states  string // the prefix of this cluster's state keys
 
 	fence  fence // the committer's alone, until it has ended
 	queue  *queue
@@ -79,6 +80,7 @@ func Open(ctx context.Context, cfg Config) (*Journal, error) {
 		table:     cfg.Table,
 		limits:    cfg.Table.Limits(),
 		log:       cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		cluster:   cfg.Cluster,
 		states:    keyspace.States.Prefix(cfg.Cluster),
 		fence:     fence{table: cfg.Table, key: fenceKey(cfg.Cluster, cfg.Silo)},
 		reads:     make(chan *read, sharedReadKeys),
@@ -126,6 +128,11 @@ func (j *Journal) change(w *write, id ident.GrainID, name string, op store.Op) (
 		return fault.NotRun("writing %s: %w", describe(id, name), err)
 	}
 	w.batch = append(w.batch[:0], op)
+	return j.await(w, func() string { return describe(id, name) })
+}
+
+// await submits w, and turns its outcome into an error about what it writes.
+func (j *Journal) await(w *write, what func() string) error {
 	switch result := j.submit(w); {
 	case result.cause == nil:
 		// Only now is the committer certain to have finished with w.
@@ -133,9 +140,9 @@ func (j *Journal) change(w *write, id ident.GrainID, name string, op store.Op) (
 		j.writes.Put(w)
 		return nil
 	case result.mayHaveLanded:
-		return fault.Unknown("writing %s: %w", describe(id, name), result.cause)
+		return fault.Unknown("writing %s: %w", what(), result.cause)
 	default:
-		return fault.NotRun("writing %s: %w", describe(id, name), result.cause)
+		return fault.NotRun("writing %s: %w", what(), result.cause)
 	}
 }
 

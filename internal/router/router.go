@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/persist"
 )
 
 // A Filter runs around a call. Args is the struct of the call's arguments.
@@ -96,6 +97,14 @@ func (o *Origin) Silo() ident.SiloID {
 
 // Activation returns the grain that the origin belongs to, or nil.
 func (o *Origin) Activation() *catalog.Activation { return o.activation }
+
+// Journal returns the origin's way to the store.
+func (o *Origin) Journal() *persist.Journal {
+	if o.activation != nil {
+		return o.activation.Journal()
+	}
+	return o.router.life.Load().Catalog.Journal
+}
 
 // A Caller is something that calls can be made from.
 type Caller interface{ origin() *Origin }
