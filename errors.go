@@ -34,7 +34,8 @@ var (
 
 // RegisterError lets errors.Is find a sentinel error in what a grain returns. The
 // exported errors of a grain's own package need no registration. Register others
-// on every silo under the same name, such as "database/sql.ErrNoRows".
+// on every silo under the same name, such as "database/sql.ErrNoRows". A name keeps
+// the first error that it is given.
 func RegisterError(name string, sentinel error) { fault.RegisterValue(name, sentinel) }
 
 // RegisterErrorType is like [RegisterError], for errors.As and the error type E.

@@ -170,15 +170,17 @@ type channelError struct{ c chan int }
 
 func (e channelError) Error() string { return fmt.Sprint("a channel of ", cap(e.c)) }
 
+var errForeign = errors.New("registered by hand")
+
 func TestErrorsKeepTheirIdentity(t *testing.T) {
-	foreign, stranger := errors.New("registered by hand"), errors.New("not registered")
-	granary.RegisterError("acceptance.foreign", foreign)
+	stranger := errors.New("not registered")
+	granary.RegisterError("acceptance.errForeign", errForeign)
 	everyWay(t, setUp{}, func(t *testing.T, w *world) {
 		failWith := func(err error) error {
 			return w.puppet("p").Do(t.Context(), w.s(func(context.Context, *puppet) error { return err }))
 		}
 		wantError(t, failWith(fmt.Errorf("restock: %w", ErrEmpty)), ErrEmpty, "restock: the shelf is empty")
-		wantError(t, failWith(errors.Join(foreign, io.EOF)), foreign, io.EOF)
+		wantError(t, failWith(errors.Join(errForeign, io.EOF)), errForeign, io.EOF)
 		wantError(t, failWith(channelError{make(chan int, 3)}), "a channel of 3")
 		wantEqual(t, "an unregistered error matches", errors.Is(failWith(stranger), stranger), false)
 
