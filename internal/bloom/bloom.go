@@ -87,14 +87,14 @@ func (s Shape) Load(data []byte) (*Segment, error) {
 // Add sets the bits of a key.
 func (s *Segment) Add(d Digest) {
 	for i := range s.shape.Hashes {
-		s.set.Set(s.bit(d, i))
+		s.set.Set(s.shape.Bit(d, i))
 	}
 }
 
 // Has reports whether all the bits of a key are set, as they are once it was added.
 func (s *Segment) Has(d Digest) bool {
 	for i := range s.shape.Hashes {
-		if !s.set.Test(s.bit(d, i)) {
+		if !s.set.Test(s.shape.Bit(d, i)) {
 			return false
 		}
 	}
@@ -111,11 +111,11 @@ func (s *Segment) Bytes() []byte {
 	return data[:s.shape.Bits/8]
 }
 
-// bit is the i-th bit of a key. Double hashing alone has only Bits² patterns,
+// Bit returns the i-th bit of a key. Double hashing alone has only Bits² patterns,
 // which spoils the rate of a small segment, so each step is scrambled first.
-func (s *Segment) bit(d Digest, i int) uint {
+func (s Shape) Bit(d Digest, i int) uint {
 	x := d[0] + uint64(i)*(d[1]|1)
 	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
-	n, _ := bits.Mul64(x, uint64(s.shape.Bits))
+	n, _ := bits.Mul64(x, uint64(s.Bits))
 	return uint(n)
 }
