@@ -15,6 +15,8 @@ const (
 	Directory   Area = 'd'
 	Fences      Area = 'f'
 	States      Area = 's'
+	// Health is read and deleted from, and holds no record.
+	Health Area = 'h'
 )
 
 // Areas of the control table.

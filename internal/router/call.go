@@ -39,7 +39,7 @@ func (m *Method[G, A, R]) callWrapped(ctx context.Context, from *Origin, key str
 		ctx, cancel = context.WithTimeout(ctx, m.Timeout)
 		defer cancel()
 	}
-	if from.router.Outgoing == nil {
+	if from.router.Outgoing == nil || m.unfiltered {
 		return m.call(ctx, from, key, args)
 	}
 	return m.filter(ctx, from.router.Outgoing, key, args, func(ctx context.Context) (R, error) {

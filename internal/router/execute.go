@@ -61,7 +61,7 @@ func (m *Method[G, A, R]) execute(r *scheduler.Request, via *Router, args A, sit
 	}()
 
 	object := a.Instance.(*instance[G]).object
-	if via.Incoming == nil {
+	if via.Incoming == nil || m.unfiltered {
 		results, err = m.invoke(r, object, args)
 	} else {
 		results, err = m.invokeFiltered(r, via.Incoming, a.ID().Key, object, args)

@@ -46,6 +46,7 @@ type signature struct {
 	// unplaced and placed describe a call of it that finds no slot.
 	unplaced, placed *catalog.Arrival
 	pace             *pace
+	unfiltered       bool
 }
 
 // repeatable reports whether a call that may have run can be made again.
@@ -77,6 +78,12 @@ func NewMethod[G, A, R any](t *Type, name string, traits Traits, invoke func(con
 		mode = scheduler.Shared
 	}
 	return &Method[G, A, R]{signature: newSignature(t, name, traits, mode), invoke: invoke}
+}
+
+// Unfiltered keeps m, a method of the runtime's own, from the user's filters.
+func (m *Method[G, A, R]) Unfiltered() *Method[G, A, R] {
+	m.unfiltered = true
+	return m
 }
 
 func newSignature(t *Type, name string, traits Traits, mode scheduler.Mode) signature {

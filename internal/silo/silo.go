@@ -49,12 +49,13 @@ type Silo struct {
 	life      atomic.Pointer[life]
 	deadlocks atomic.Int64
 	draining  atomic.Bool
+	prober    prober
 
 	// retire ends the supervisor, which closes retired.
 	retire  context.CancelFunc
 	retired chan struct{}
-	// abandoned belongs to the supervisor, and after it to the first Stop.
-	abandoned bool
+	// abandoned says that the store was closed under the silo.
+	abandoned atomic.Bool
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -62,6 +63,7 @@ type Silo struct {
 
 // Start joins the cluster. The context bounds only the start.
 func Start(ctx context.Context, config Config) (*Silo, error) {
+	config.Hostings = withHealthGrain(config.Hostings)
 	s := &Silo{config: config, env: environmentOf(ctx), retired: make(chan struct{}), stopped: make(chan struct{})}
 	directories, err := identifyDirectories(ctx, config)
 	if err != nil {
@@ -149,7 +151,7 @@ func (s *Silo) supervise(ctx context.Context) {
 
 // abandon ends the last life of a silo whose store was closed under it.
 func (s *Silo) abandon(l *life) {
-	s.abandoned = true
+	s.abandoned.Store(true)
 	l.log.Error("the store was closed before this silo was stopped; it drops its grains and fails every call")
 	s.router.Stop(done())
 	l.kill(fault.ErrStopped)
@@ -199,10 +201,10 @@ func (s *Silo) end(ctx context.Context, gracefully func(*life) error) error {
 	<-s.retired
 	l := s.life.Load()
 	err := gracefully(l)
-	if !s.abandoned && l.members.StoreClosed() {
+	if !s.abandoned.Load() && l.members.StoreClosed() {
 		s.abandon(l)
 	}
-	if s.abandoned {
+	if s.abandoned.Load() {
 		err = errAbandoned
 	}
 	s.router.Stop(done())
