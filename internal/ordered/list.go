@@ -1,0 +1,229 @@
+// Package ordered keeps a list of byte strings in the store, on behalf of one
+// reentrant grain. It is what directories and collections are made of.
+package ordered
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/groupcommit"
+	"github.com/granary/granary/internal/keyspace"
+	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/store"
+)
+
+const (
+	scanBytes = 8 << 20 // what one scan may bring into memory
+	pageBytes = 4 << 20 // a page ends with the entry that takes it past this
+)
+
+// ErrWrongType is the cause when a list is used for something other than it holds.
+var ErrWrongType = errors.New("the name is in use for another type")
+
+// A List is a sequence of entries with rising ids that are never used again. Its
+// values are either keys, which are unique, or a fingerprint followed by any bytes.
+// Its methods need the grain's turn.
+//
+// Every commit replaces the header on the condition of its version, so the header
+// in memory is the stored one, and other records need no conditions of their own.
+// A commit keeps the turn, and discards the activation if it fails. A read gives
+// up the turn and must get it back to answer: by then whatever it saw has been
+// acknowledged, or the read fails with the activation.
+type List struct {
+	activation *catalog.Activation
+	key        string
+	header     header
+	version    store.Version
+	era        era
+	filter     *filter // nil until a key is added
+	sweptTo    string
+	queue      groupcommit.Queue[pending]
+}
+
+// An Entry is one element of a list.
+type Entry struct {
+	ID    uint64
+	Value string
+}
+
+// A Page is a run of entries.
+type Page struct {
+	Entries []Entry
+	More    bool
+}
+
+// Open reads the header of the named list.
+func Open(ctx context.Context, a *catalog.Activation, name string) (*List, error) {
+	key := headerKey(a.Journal().Prefix(keyspace.Collections), name)
+	l := &List{activation: a, key: key, header: header{first: 1, next: 1}, sweptTo: string(eraOf(key, 0))}
+	records, err := a.Journal().Scan(ctx, store.Prefix(key, 1))
+	if err != nil {
+		return nil, err
+	}
+	if len(records) > 0 {
+		if records[0].Key != key {
+			return nil, fmt.Errorf("%w: the collection has records but no header", errDamaged)
+		}
+		if l.header, err = decodeHeader(records[0].Value); err != nil {
+			return nil, err
+		}
+		l.version = records[0].Version
+	}
+	l.era = eraOf(key, l.header.first)
+	return l, nil
+}
+
+// check refuses a caller that expects the list to hold something else.
+func (h header) check(holds string) error {
+	if h.holds != "" && h.holds != holds {
+		return fmt.Errorf("%w: it holds %s, not %s", ErrWrongType, h.holds, holds)
+	}
+	return nil
+}
+
+// scanLimit is how many entries one scan may ask for.
+func (h header) scanLimit() int { return int(max(1, scanBytes/max(1, h.largest))) }
+
+// Len returns the number of entries.
+func (l *List) Len(holds string) (int64, error) { return int64(l.header.count), l.header.check(holds) }
+
+// read runs fn without the turn. It runs it again if the list was cleared
+// meanwhile, since fn may then have seen it half swept.
+func (l *List) read(ctx context.Context, holds string, fn func(context.Context, header, era) error) error {
+	for {
+		h, e := l.header, l.era
+		if err := h.check(holds); err != nil {
+			return err
+		}
+		if err := scheduler.Await(ctx, func(ctx context.Context) error { return fn(ctx, h, e) }); err != nil {
+			return err
+		}
+		if e == l.era {
+			return l.header.check(holds) // the first add may have come meanwhile
+		}
+	}
+}
+
+// Contains reports whether key is in the list.
+func (l *List) Contains(ctx context.Context, holds, key string) (found bool, err error) {
+	if l.filter != nil && !l.filter.mayHold(key) {
+		return false, l.header.check(holds)
+	}
+	err = l.read(ctx, holds, func(ctx context.Context, _ header, e era) error {
+		records, err := l.activation.Journal().Get(ctx, e.member(key))
+		if err != nil {
+			return err
+		}
+		if found = records[0].Version != store.Absent; found {
+			_, err = unseal(records[0].Value, idBytes)
+		}
+		return err
+	})
+	return found, err
+}
+
+// A Span selects the first Limit entries with From <= id < Before. A Before of 0
+// sets no upper bound.
+type Span struct {
+	From, Before uint64
+	Reverse      bool
+	Limit        int
+}
+
+// Page returns the entries of a span, or fewer if they are large.
+func (l *List) Page(ctx context.Context, holds string, span Span) (page Page, err error) {
+	err = l.read(ctx, holds, func(ctx context.Context, h header, e era) error {
+		page = Page{Entries: make([]Entry, 0, min(uint64(span.Limit), h.count))}
+		size := 0
+		// One entry past the limit tells whether there is more.
+		return l.walk(ctx, e, span, min(span.Limit+1, h.scanLimit()), func(id uint64, value []byte) bool {
+			if page.More = len(page.Entries) == span.Limit || size >= pageBytes; !page.More {
+				page.Entries = append(page.Entries, Entry{id, string(value)})
+				size += len(value)
+			}
+			return !page.More
+		})
+	})
+	return page, err
+}
+
+// walk visits the entries between the bounds of span, step at a time, until visit
+// returns false.
+func (l *List) walk(ctx context.Context, e era, span Span, step int, visit func(id uint64, value []byte) bool) error {
+	from, before := span.From, span.Before
+	if before == 0 {
+		before = math.MaxUint64
+	}
+	for from < before {
+		records, err := l.activation.Journal().Scan(ctx, store.Range{From: e.entry(from), Before: e.entry(before), Reverse: span.Reverse, Limit: step})
+		if err != nil {
+			return err
+		}
+		for _, r := range records {
+			id := idOf(r.Key)
+			value, err := unseal(r.Value, 0)
+			if err != nil {
+				return fmt.Errorf("item %d: %w", id, err)
+			}
+			if !visit(id, value) {
+				return nil
+			}
+			if span.Reverse {
+				before = id
+			} else {
+				from = id + 1
+			}
+		}
+		if len(records) < step {
+			break
+		}
+	}
+	return nil
+}
+
+// commit stores h and the operations of batch, whose first it fills in.
+func (l *List) commit(h header, batch store.Batch) error {
+	version := store.NewVersion()
+	batch[0] = store.Op{Kind: store.Put, Key: l.key, If: l.version, Value: h.encode(), Version: version}
+	if err := l.activation.Apply("collection", batch); err != nil {
+		return err
+	}
+	if h.first != l.header.first {
+		l.era, l.filter = eraOf(l.key, h.first), nil
+	}
+	l.header, l.version = h, version
+	return nil
+}
+
+// sweepRecords keeps a step of the sweep from holding up changes for long.
+const sweepRecords = 500
+
+// Sweeping reports whether a clearing has left records for [List.Sweep].
+func (l *List) Sweeping() bool { return l.header.sweeping }
+
+// Sweep deletes some of the records that clearing left behind.
+func (l *List) Sweep(ctx context.Context) error {
+	h := l.header
+	limit := min(sweepRecords, h.scanLimit())
+	records, err := l.activation.Journal().Scan(ctx, store.Range{From: l.sweptTo, Before: string(l.era), Limit: limit})
+	if err != nil {
+		return err
+	}
+	batch := make(store.Batch, 1, 1+len(records))
+	for _, r := range records {
+		batch = append(batch, store.Op{Kind: store.Delete, Key: r.Key, If: store.Any})
+	}
+	if h.sweeping = len(records) == limit; !h.sweeping && h.count == 0 {
+		h.largest = 0
+	}
+	if err := l.commit(h, batch); err != nil {
+		return err
+	}
+	if len(records) > 0 {
+		l.sweptTo = records[len(records)-1].Key
+	}
+	return nil
+}
