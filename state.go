@@ -1,6 +1,7 @@
 package granary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/store"
@@ -22,7 +24,8 @@ import (
 //
 // After a failed write, memory and store may differ. So the activation is
 // discarded, even if the method ignores the error; its caller gets
-// [ErrUnknownOutcome], and the next call loads what the store holds.
+// [ErrUnknownOutcome], and the next call loads what the store holds. The one
+// exception is an Update that an [Index] refuses.
 type State[T any] struct {
 	// Value is the state, loaded before OnActivate. If nothing is stored, it is
 	// zero or whatever the constructor put there.
@@ -35,7 +38,9 @@ type State[T any] struct {
 	// unknown holds the stored fields that T lacks, for the next write to keep.
 	unknown *codec.Unknown
 	// initial is what the constructor put in Value, or nil for zero.
-	initial  *T
+	initial *T
+	// indexed is nil unless the state has an index, or its record has entries.
+	indexed  *index.Writer
 	updating bool
 }
 
@@ -43,12 +48,15 @@ type State[T any] struct {
 // name is stored, and is unique within the grain.
 func NewState[T any](g *Grain, name string) *State[T] {
 	s := &State[T]{grain: g, name: name}
-	g.activation().Declare(catalog.State{Name: name, Load: s.load})
+	g.activation().Declare(catalog.State{Name: name, Type: reflect.TypeFor[T](), Load: s.load})
 	return s
 }
 
 func (s *State[T]) load(record persist.Record) (err error) {
 	if s.plan, err = codec.For[T](); err != nil {
+		return err
+	}
+	if s.indexed, err = index.NewWriter(s.grain.activation().Indexes(), s.name, record); err != nil {
 		return err
 	}
 	if !reflect.ValueOf(&s.Value).Elem().IsZero() {
@@ -77,27 +85,33 @@ func (s *State[T]) copyOf(value *T) (zero T, _ error) {
 func (s *State[T]) Exists() bool { return s.version != store.Absent }
 
 // Write stores Value. When it returns nil, the write is durable.
-func (s *State[T]) Write(context.Context) error { return s.operate(s.write) }
+func (s *State[T]) Write(context.Context) error {
+	return s.operate(func() error { return s.grain.activation().Commit(s.name, s.write) })
+}
 
-func (s *State[T]) write() error {
-	return s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
-		buf := codec.NewBuffer()
-		defer buf.Release()
-		encoded, unknown, err := s.plan.AppendStored(buf.Bytes, &s.Value, s.unknown)
-		if err != nil {
-			return s.refuse(err)
-		}
-		buf.Bytes = encoded
-		version, err := journal.Write(id, s.name, s.version, encoded)
-		if err == nil {
-			s.version, s.unknown = version, unknown
-		}
-		return err
-	})
+func (s *State[T]) write(journal *persist.Journal, id GrainID) error {
+	buf := codec.NewBuffer()
+	defer buf.Release()
+	encoded, unknown, err := s.plan.AppendStored(buf.Bytes, &s.Value, s.unknown)
+	if err != nil {
+		return s.refuse(err)
+	}
+	buf.Bytes = encoded
+	var version store.Version
+	if s.indexed == nil {
+		version, err = journal.Write(id, s.name, s.version, encoded)
+	} else {
+		version, err = s.indexed.Write(journal, id, &s.Value, encoded)
+	}
+	if err == nil {
+		s.version, s.unknown = version, unknown
+	}
+	return err
 }
 
 // Update calls fn to change Value, and writes it. If fn fails, Update restores
-// Value, writes nothing and returns fn's error.
+// Value, writes nothing and returns fn's error. It does the same if an [Index]
+// refuses the new value, as with [ErrDuplicate], and the activation lives on.
 //
 // The turn is kept throughout, even if fn calls grains, so updates in a reentrant
 // grain never lose one another.
@@ -118,7 +132,16 @@ func (s *State[T]) Update(_ context.Context, fn func(*T) error) error {
 			return err
 		}
 		changed = true
-		return s.write()
+		var refusal error
+		err = s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
+			err := s.write(journal, id)
+			if index.Refused(err) { // the store is as it was, and Value soon will be
+				changed, refusal = false, err
+				return nil
+			}
+			return err
+		})
+		return cmp.Or(err, refusal)
 	})
 }
 
@@ -131,7 +154,12 @@ func (s *State[T]) Clear(context.Context) error {
 			if err != nil {
 				return s.refuse(err)
 			}
-			if err = journal.Clear(id, s.name, s.version); err == nil {
+			if s.indexed == nil {
+				err = journal.Clear(id, s.name, s.version)
+			} else {
+				err = s.indexed.Clear(journal, id)
+			}
+			if err == nil {
 				s.Value, s.version, s.unknown = value, store.Absent, nil
 			}
 			return err

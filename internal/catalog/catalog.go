@@ -17,6 +17,7 @@ import (
 
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/placement"
@@ -33,6 +34,7 @@ type Spec struct {
 	// where its call arrives.
 	Placement placement.Strategy
 	Registry  Registry
+	Indexes   []*index.Hosted
 	// Construct runs the user's constructor.
 	Construct func(a *Activation) Instance
 }

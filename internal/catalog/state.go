@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
 )
@@ -17,6 +19,7 @@ import (
 // A State is one named, stored value of a grain.
 type State struct {
 	Name string
+	Type reflect.Type
 	// Load receives its record before OnActivate.
 	Load func(persist.Record) error
 }
@@ -35,11 +38,15 @@ func (a *Activation) declaring(function, name string) *extras {
 }
 
 func (a *Activation) loadStates(ctx context.Context) error {
+	var states []State
 	x := a.extras.Load()
-	if x == nil || len(x.states) == 0 {
-		return nil
+	if x != nil {
+		states = x.states
 	}
-	states, names := x.states, make([]string, len(x.states))
+	if err := a.checkIndexes(states); err != nil || len(states) == 0 {
+		return err
+	}
+	names := make([]string, len(states))
 	x.states = nil // an idle activation need not pay for them
 	for i, s := range states {
 		if err := checkStateName(s.Name, names[:i]); err != nil {
@@ -65,6 +72,24 @@ func (a *Activation) loadStates(ctx context.Context) error {
 		}
 	}
 	x.loaded.Store(true)
+	return nil
+}
+
+// Indexes returns those of the grain's type.
+func (a *Activation) Indexes() []*index.Hosted { return a.slot.table().Indexes }
+
+// checkIndexes keeps a grain from running, and so from writing, past an index
+// that does not fit its states.
+func (a *Activation) checkIndexes(states []State) error {
+	for _, x := range a.Indexes() {
+		var declared reflect.Type
+		if i := slices.IndexFunc(states, func(s State) bool { return s.Name == x.State }); i >= 0 {
+			declared = states[i].Type
+		}
+		if err := x.Confirm(declared); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -30,39 +30,69 @@ func stateKey(prefix string, id ident.GrainID, name string) (string, error) {
 	return prefix + string(typeLength[:]) + id.Type + string(keyLength[:]) + id.Key + name, nil
 }
 
+// typePrefix starts the state keys of one grain type, as [stateKey] makes them.
+func typePrefix(prefix, grainType string) string {
+	return prefix + string([]byte{byte(len(grainType))}) + grainType
+}
+
+// splitStateKey takes apart what follows the [typePrefix] in a state's key.
+func splitStateKey(rest string) (grainKey, name string, ok bool) {
+	if len(rest) < 2 {
+		return "", "", false
+	}
+	end := 2 + int(rest[0])<<8 + int(rest[1])
+	if end > len(rest) {
+		return "", "", false
+	}
+	return rest[2:end], rest[end:], true
+}
+
 // An envelope is a checksum of all that follows it, a format number, tagged
-// parts, and the payload. Parts are for what describes a payload, such as its
-// index entries or its shape. This code writes none.
+// parts, and the payload. Parts are for what describes a payload. This code
+// knows one: its index entries.
 const (
 	checksumBytes  = 4
 	envelopeFormat = 1
 	endOfParts     = 0
+	entriesTag     = 1
 	envelopeBytes  = checksumBytes + 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // seal appends payload, in its envelope, to the empty slice buffer.
-func seal(buffer, payload []byte) []byte {
-	record := append(append(buffer, 0, 0, 0, 0, envelopeFormat, endOfParts), payload...)
+func seal(buffer, entries, payload []byte) []byte {
+	record := append(buffer, 0, 0, 0, 0, envelopeFormat)
+	if len(entries) > 0 {
+		record = append(binary.AppendUvarint(append(record, entriesTag), uint64(len(entries))), entries...)
+	}
+	record = append(append(record, endOfParts), payload...)
 	binary.BigEndian.PutUint32(record, crc32.Checksum(record[checksumBytes:], castagnoli))
 	return record
 }
 
-// unseal returns the payload of record. It refuses a record with any part,
-// since the next write would drop it.
-func unseal(record []byte) ([]byte, error) {
+// unseal opens a record. It refuses one with an unknown part, since the next
+// write would drop it.
+func unseal(record []byte) (entries, payload []byte, err error) {
 	if len(record) < envelopeBytes {
-		return nil, errors.New("the record is damaged: it is shorter than an envelope")
+		return nil, nil, errors.New("the record is damaged: it is shorter than an envelope")
 	}
 	if binary.BigEndian.Uint32(record) != crc32.Checksum(record[checksumBytes:], castagnoli) {
-		return nil, errors.New("the record is damaged: its checksum does not match")
+		return nil, nil, errors.New("the record is damaged: its checksum does not match")
 	}
-	switch format, tag := record[checksumBytes], record[checksumBytes+1]; {
-	case format != envelopeFormat:
-		return nil, fmt.Errorf("a newer Granary wrote the record in format %d; this one reads format %d", format, envelopeFormat)
-	case tag != endOfParts:
-		return nil, fmt.Errorf("a newer Granary wrote the record with a part (tag %d) that this one cannot keep", tag)
+	if format := record[checksumBytes]; format != envelopeFormat {
+		return nil, nil, fmt.Errorf("a newer Granary wrote the record in format %d; this one reads format %d", format, envelopeFormat)
 	}
-	return record[envelopeBytes:], nil
+	rest := record[checksumBytes+1:]
+	if rest[0] == entriesTag {
+		length, n := binary.Uvarint(rest[1:])
+		if n <= 0 || length == 0 || length >= uint64(len(rest)-1-n) {
+			return nil, nil, errors.New("the record is damaged: its index entries have an impossible length")
+		}
+		entries, rest = rest[1+n:][:length], rest[1+n:][length:]
+	}
+	if rest[0] != endOfParts {
+		return nil, nil, fmt.Errorf("a newer Granary wrote the record with a part (tag %d) that this one cannot keep", rest[0])
+	}
+	return entries, rest[1:], nil
 }

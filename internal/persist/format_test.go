@@ -50,7 +50,8 @@ func TestBadEnvelopeFailsOnlyItsGrain(t *testing.T) {
 		"shorter":  nil,
 		"checksum": []byte("some other program's value"),
 		"format 2": checksummed("\x02\x00payload"),
-		"tag 1":    checksummed("\x01\x01\x03abc\x00payload"),
+		"tag 2":    checksummed("\x01\x01\x01e\x02\x03abc\x00payload"),
+		"length":   checksummed("\x01\x01\x03abc"),
 	} {
 		withSilo(t, func(t *testing.T, s *silo) {
 			s.write("good", store.Absent, "v")
@@ -68,15 +69,16 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add([]byte{}, uint(0))
 	f.Add([]byte("payload"), uint(70))
 	f.Fuzz(func(t *testing.T, data []byte, bit uint) {
-		if payload, err := unseal(data); err == nil && !bytes.Equal(seal(nil, payload), data) {
+		if entries, payload, err := unseal(data); err == nil && !bytes.Equal(seal(nil, entries, payload), data) {
 			t.Fatal("a rewrite would lose part of the record")
 		}
-		record := seal(nil, data)
-		if payload, err := unseal(record); err != nil || !bytes.Equal(payload, data) {
+		half := data[:len(data)/2]
+		record := seal(nil, half, data)
+		if entries, payload, err := unseal(record); err != nil || !bytes.Equal(entries, half) || !bytes.Equal(payload, data) {
 			t.Fatalf("got %q, %v", payload, err)
 		}
 		record[bit/8%uint(len(record))] ^= 1 << (bit % 8)
-		if _, err := unseal(record); err == nil {
+		if _, _, err := unseal(record); err == nil {
 			t.Fatal("a flipped bit went unnoticed")
 		}
 	})

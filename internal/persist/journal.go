@@ -104,30 +104,36 @@ func Open(ctx context.Context, cfg Config) (*Journal, error) {
 // 30 s. An error matches [fault.ErrNotRun] if the write has not landed and
 // never will, and otherwise [fault.ErrUnknownOutcome]; see [Journal.Settled].
 func (j *Journal) Write(id ident.GrainID, name string, read store.Version, value []byte) (store.Version, error) {
-	if limit := min(MaxValueBytes, j.limits.ValueBytes-envelopeBytes); len(value) > limit {
-		return store.Absent, fault.NotRun("writing %s: it has %d bytes; the limit is %d", describe(id, name), len(value), limit)
-	}
-	w := j.writes.Get().(*write)
-	w.buffer = seal(w.buffer[:0], value)
-	op := store.Op{Kind: store.Put, If: read, Value: w.buffer, Version: store.NewVersion()}
-	if err := j.change(w, id, name, op); err != nil {
+	next := Record{Version: store.NewVersion(), Value: value}
+	if err := j.Replace(id, name, read, next, nil); err != nil {
 		return store.Absent, err
 	}
-	return op.Version, nil
+	return next.Version, nil
 }
 
 // Clear deletes the state if it is still at the version read. It waits and
 // fails as [Journal.Write] does.
 func (j *Journal) Clear(id ident.GrainID, name string, read store.Version) error {
-	return j.change(j.writes.Get().(*write), id, name, store.Op{Kind: store.Delete, If: read})
+	return j.Replace(id, name, read, Record{}, nil)
 }
 
-// change applies op to the record of a state.
-func (j *Journal) change(w *write, id ident.GrainID, name string, op store.Op) (err error) {
-	if op.Key, err = stateKey(j.states, id, name); err != nil {
+// Replace is [Journal.Write], or [Journal.Clear] if next is zero, with more
+// operations in the same batch. A failed condition among those is a conflict too.
+func (j *Journal) Replace(id ident.GrainID, name string, read store.Version, next Record, more []store.Op) error {
+	if limit := min(MaxValueBytes, j.limits.ValueBytes-envelopeBytes-len(next.Entries)); len(next.Value) > limit {
+		return fault.NotRun("writing %s: it has %d bytes; the limit is %d", describe(id, name), len(next.Value), limit)
+	}
+	key, err := stateKey(j.states, id, name)
+	if err != nil {
 		return fault.NotRun("writing %s: %w", describe(id, name), err)
 	}
-	w.batch = append(w.batch[:0], op)
+	w := j.writes.Get().(*write)
+	op := store.Op{Kind: store.Delete, Key: key, If: read}
+	if next.Version != store.Absent {
+		w.buffer = seal(w.buffer[:0], next.Entries, next.Value)
+		op.Kind, op.Value, op.Version = store.Put, w.buffer, next.Version
+	}
+	w.batch = append(append(w.batch[:0], op), more...)
 	return j.await(w, func() string { return describe(id, name) })
 }
 

@@ -19,6 +19,13 @@ type Record struct {
 	Version store.Version
 	// Value is the payload, out of its envelope. The caller owns it.
 	Value []byte
+	// Entries is the envelope's list of index entries, if it has one.
+	Entries []byte
+}
+
+func open(stored store.Record) (Record, error) {
+	entries, payload, err := unseal(stored.Value)
+	return Record{Version: stored.Version, Value: payload, Entries: entries}, err
 }
 
 // A read is one load's share of a round trip.
@@ -55,11 +62,9 @@ func (j *Journal) Load(ctx context.Context, id ident.GrainID, names ...string) (
 		if s.Version == store.Absent {
 			continue
 		}
-		payload, err := unseal(s.Value)
-		if err != nil {
+		if records[i], err = open(s); err != nil {
 			return nil, fmt.Errorf("loading %s: %w", describe(id, names[i]), err)
 		}
-		records[i] = Record{Version: s.Version, Value: payload}
 	}
 	return records, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/directory"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/placement"
 )
@@ -31,6 +32,7 @@ type Hosting struct {
 	Rebalance bool
 	// Directory is nil for the built-in one.
 	Directory directory.Directory
+	Indexes   []*index.Hosted
 	// Mistakes are what was wrong with the options.
 	Mistakes []error
 }
@@ -63,6 +65,10 @@ func (h *Hosting) Check() error {
 	if h.Workers > 0 && (h.Placement != nil || h.Rebalance || h.Directory != nil) {
 		mistakes = append(mistakes, errors.New("a stateless worker takes no Placement, Rebalance or Directory"))
 	}
+	if h.Workers > 0 && len(h.Indexes) > 0 {
+		mistakes = append(mistakes, errors.New("a stateless worker has no state, so it takes no index"))
+	}
+	mistakes = append(mistakes, index.Check(h.Type.Name, h.Indexes))
 	for _, m := range h.Methods {
 		if err := m.plan(); err != nil {
 			mistakes = append(mistakes, fmt.Errorf("method %s: %w", m.describeMethod().name, err))
@@ -110,7 +116,7 @@ func (r *Router) CheckAgreement(view *membership.View) error {
 	return nil
 }
 
-// Manifest lists the hosted types and their sorted methods, for other silos.
+// Manifest lists the hosted types with their methods and marks, sorted, for other silos.
 func (r *Router) Manifest() map[string][]string {
 	manifest := make(map[string][]string, len(r.Hostings))
 	for _, h := range r.Hostings {
@@ -118,10 +124,22 @@ func (r *Router) Manifest() map[string][]string {
 		for _, m := range h.Methods {
 			names = append(names, m.describeMethod().name)
 		}
+		for _, x := range h.Indexes {
+			names = append(names, x.Mark())
+		}
 		slices.Sort(names)
 		manifest[h.Type.Name] = names
 	}
 	return manifest
+}
+
+// Indexes maps every hosted type to its indexes, which may be none.
+func (r *Router) Indexes() map[string][]*index.Hosted {
+	types := make(map[string][]*index.Hosted, len(r.Hostings))
+	for _, h := range r.Hostings {
+		types[h.Type.Name] = h.Indexes
+	}
+	return types
 }
 
 // Specs describes the hosted types to a catalog.
@@ -130,7 +148,7 @@ func (r *Router) Specs(registry func(*Hosting) catalog.Registry) []*catalog.Spec
 	for _, h := range r.Hostings {
 		specs = append(specs, &catalog.Spec{
 			Name: h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
-			Placement: h.Placement, Registry: registry(h),
+			Placement: h.Placement, Registry: registry(h), Indexes: h.Indexes,
 			Construct: func(a *catalog.Activation) catalog.Instance { return h.Construct(r, a) },
 		})
 	}

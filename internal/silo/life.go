@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/external"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/router"
@@ -48,6 +49,7 @@ type life struct {
 	// externals adapt the directories that types have of their own.
 	externals []*external.Registry
 	balancer  *balance.Balancer
+	indexes   *index.Keeper
 	routes    *router.Life
 	transport func() *transport.Node
 
@@ -84,7 +86,9 @@ func (s *Silo) join(ctx context.Context, listen string) error {
 	}
 	// Of two silos that disagree, the later finds the earlier in its view.
 	if err == nil {
-		err = s.router.CheckAgreement(l.members.View())
+		if err = s.router.CheckAgreement(l.members.View()); err == nil {
+			err = l.indexes.Enter(ctx)
+		}
 		if err != nil {
 			err = errors.Join(err, l.members.Leave(ctx))
 		}
@@ -102,6 +106,7 @@ func (s *Silo) join(ctx context.Context, listen string) error {
 	l.catalog.Open()
 	s.life.Store(l)
 	l.routes.Begin()
+	l.tasks.Go(func() { l.indexes.Tend(l.alive) })
 	return nil
 }
 
@@ -140,6 +145,9 @@ func (l *life) wire(listener net.Listener) {
 		StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log,
 	})
 	l.balancer.Catalog = l.catalog
+	l.indexes = index.NewKeeper(index.Config{
+		Self: l.id, Types: s.router.Indexes(), Journal: l.journal, Members: l.members, Site: s.router.Site(), Logger: l.log,
+	})
 	l.routes = s.router.NewLife(router.Parts{
 		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Balancer: l.balancer, Transport: l.transport,
 	})
@@ -236,6 +244,7 @@ const farewell = 2 * time.Second
 
 func (l *life) onView(v *membership.View) {
 	l.directory.OnView(v)
+	l.indexes.Wake()
 	for _, m := range l.view.Members {
 		switch {
 		case v.Member(m.ID) != nil:

@@ -1,0 +1,204 @@
+package index
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/store"
+)
+
+const (
+	// lookEvery is how often a silo looks at an index that is incomplete.
+	lookEvery = time.Second
+	// shortestRest is the least pause between two commits of a filler.
+	shortestRest = 5 * time.Millisecond
+)
+
+// Config is what a Keeper needs from one life of its silo.
+type Config struct {
+	Self ident.SiloID
+	// Types holds every type that the silo hosts, also those without an index.
+	Types   map[string][]*Hosted
+	Journal *persist.Journal
+	Members *membership.Node
+	// Site is for the references in the states that it decodes.
+	Site   ident.Site
+	Logger *slog.Logger
+}
+
+// A Keeper keeps the status of indexes true, and fills those that are incomplete.
+//
+// Entries go missing only through a silo that hosts the type without the index.
+// Such a silo and a filler cannot overlook each other:
+//
+//   - The silo joins the view, then strikes from the status every index that it
+//     lacks, and only then runs grains.
+//   - The filler sees the index in the status, then reads the view afresh, and goes
+//     on only if every host has the index. Each of its commits replaces the status
+//     on the condition that nobody else has.
+//
+// If the silo read the status too early to find the index there, the filler finds
+// the silo in the view. Otherwise the filler's next commit fails, or its work is
+// struck out. A silo that has left the view is fenced, and writes no more.
+type Keeper struct {
+	Config
+	wake chan struct{}
+}
+
+// NewKeeper returns a Keeper, whose owner calls Enter and then runs Tend.
+func NewKeeper(config Config) *Keeper {
+	return &Keeper{Config: config, wake: make(chan struct{}, 1)}
+}
+
+// Enter must succeed after the silo has joined the view and before it runs a
+// grain. It also completes the indexes of types that have next to no state.
+func (k *Keeper) Enter(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	err := k.strike(ctx)
+	for errors.Is(err, fault.ErrConflict) {
+		err = k.strike(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("checking which indexes this silo lacks: %w", err)
+	}
+	k.round(ctx, 1)
+	return nil
+}
+
+// strike removes from the status of each hosted type the indexes that it lacks here.
+func (k *Keeper) strike(ctx context.Context) error {
+	types := slices.Sorted(maps.Keys(k.Types))
+	keys := make([]string, len(types))
+	for i, grainType := range types {
+		keys[i] = statusKey(k.Journal, grainType)
+	}
+	records, err := k.Journal.Get(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	for i, grainType := range types {
+		s, readable := statusOf(records[i], keys[i])
+		before := len(s.indexes)
+		maps.DeleteFunc(s.indexes, func(mark string, _ progress) bool {
+			return !slices.ContainsFunc(k.Types[grainType], func(x *Hosted) bool { return x.Mark() == mark })
+		})
+		if readable && len(s.indexes) == before {
+			continue
+		}
+		if err := s.save(k.Journal); err != nil {
+			return err
+		}
+		k.Logger.Warn("this silo lacks indexes of a grain type, so queries of those fail until every host has them again",
+			"type", grainType, "indexes", before-len(s.indexes))
+	}
+	return nil
+}
+
+// Wake says that the view has changed. It never blocks.
+func (k *Keeper) Wake() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Tend fills indexes until ctx ends. One that is complete, or that some host
+// lacks, cannot be filled before the view has changed, so then it reads nothing.
+func (k *Keeper) Tend(ctx context.Context) {
+	for {
+		var again <-chan time.Time
+		if wait := k.round(ctx, math.MaxInt); wait != never {
+			again = time.After(wait)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.wake:
+		case <-again:
+		}
+	}
+}
+
+const never = time.Duration(math.MaxInt64)
+
+// round gives each index up to so many steps, and returns when the next is due.
+func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
+	wait := never
+	for _, indexes := range k.Types {
+		for _, x := range indexes {
+			switch settled, err := k.fill(ctx, x, steps); {
+			case errors.Is(err, fault.ErrConflict): // with a grain's write, most likely
+				wait = shortestRest
+			case errors.Is(err, store.ErrInvalid): // the journal logs only a store that fails
+				k.Logger.Warn("an index cannot be filled", "type", x.GrainType, "index", x.Name, "error", err)
+				fallthrough
+			case err != nil || !settled:
+				wait = min(wait, lookEvery)
+			}
+		}
+	}
+	return wait
+}
+
+// fill works on one index, and reports whether there is nothing more to do in this view.
+func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, err error) {
+	if x.lacking(k.Members.View()) != nil {
+		return true, nil
+	}
+	s, err := readStatus(ctx, k.Journal, x.GrainType)
+	if err != nil {
+		return false, err
+	}
+	p, begun := s.indexes[x.Mark()]
+	switch {
+	case p.Complete:
+		return true, nil
+	case p.Obstacle == "" && k.leftTo(p.Filler):
+		return false, nil
+	case !begun:
+		s.indexes[x.Mark()] = progress{Token: uint64(store.NewVersion()), Filler: k.Self.String()}
+		if err := s.save(k.Journal); err != nil {
+			return false, err
+		}
+	}
+	if view, err := k.Members.Refresh(ctx); err != nil || x.lacking(view) != nil {
+		return false, err
+	}
+	f := filler{k, x, s, k.Journal.Walk(x.GrainType)}
+	for step := 1; ; step++ {
+		began := time.Now()
+		if p, err = f.step(ctx); err != nil || p.Complete || p.Obstacle != "" || step == steps {
+			return p.Complete, err
+		}
+		// Resting as long as it worked leaves the store to the grains half the time.
+		if err := sleep(ctx, max(time.Since(began), shortestRest)); err != nil {
+			return false, err
+		}
+	}
+}
+
+// leftTo reports whether the named silo is another member, which will do the work.
+func (k *Keeper) leftTo(filler string) bool {
+	return filler != k.Self.String() &&
+		slices.ContainsFunc(k.Members.View().Members, func(m membership.Member) bool { return m.ID.String() == filler })
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

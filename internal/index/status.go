@@ -1,0 +1,86 @@
+package index
+
+import (
+	"context"
+
+	"github.com/granary/granary/internal/codec"
+	"github.com/granary/granary/internal/keyspace"
+	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/store"
+)
+
+// A status is the record that says how far the indexes of one type are filled.
+type status struct {
+	key     string
+	version store.Version
+	// indexes is keyed by mark. One that is missing has not begun.
+	indexes map[string]progress
+}
+
+type progress struct {
+	// Token tells this filling from every other. It is never 0.
+	Token    uint64
+	Complete bool
+	// From is the place in the type's states before which all have their entries.
+	From []byte
+	// Met is set once one of those was the index's state.
+	Met bool
+	// Filler is the silo that is at work on it.
+	Filler string
+	// Obstacle is why it cannot get past From.
+	Obstacle string
+}
+
+func statusKey(j *persist.Journal, grainType string) string {
+	return j.Prefix(keyspace.IndexStatus) + grainType
+}
+
+// statusOf takes a record that it cannot read for one in which nothing has begun,
+// which is always safe.
+func statusOf(record store.Record, key string) (s *status, readable bool) {
+	s = &status{key: key, version: record.Version}
+	var err error
+	if record.Version != store.Absent {
+		s.indexes, err = codec.Unmarshal[map[string]progress](record.Value)
+	}
+	if err != nil || s.indexes == nil {
+		s.indexes = map[string]progress{}
+	}
+	return s, err == nil
+}
+
+func readStatus(ctx context.Context, j *persist.Journal, grainType string) (*status, error) {
+	key := statusKey(j, grainType)
+	records, err := j.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	s, _ := statusOf(records[0], key)
+	return s, nil
+}
+
+// save commits the status together with more, unless another has changed it.
+func (s *status) save(j *persist.Journal, more ...store.Op) error {
+	value, err := codec.Marshal(s.indexes)
+	if err != nil {
+		return err
+	}
+	put := store.Op{Kind: store.Put, Key: s.key, If: s.version, Value: value, Version: store.NewVersion()}
+	if err = j.Apply(append(store.Batch{put}, more...)); err == nil {
+		s.version = put.Version
+	}
+	return err
+}
+
+// lacking returns a member that hosts the index's type without it, or nil.
+func (x *Index) lacking(view *membership.View) *membership.Member {
+	mark := x.Mark()
+	for i := range view.Members {
+		m := &view.Members[i]
+		if _, hosts := m.Types[x.GrainType]; hosts && !m.Hosts(x.GrainType, mark) {
+			return m
+		}
+	}
+	return nil
+}
