@@ -1,0 +1,4 @@
+// Package indexes tests queries by state through the public API.
+package indexes
+
+//go:generate go tool granarygen
