@@ -74,7 +74,7 @@ func hostParcels(path string) error {
 		fmt.Fprintf(os.Stderr, "parcels: the silo did not stop within %v\n", exitTimeout)
 		os.Exit(1)
 	}()
-	err := withSilo(ctx, path, []granary.GrainType{HostParcel(NewParcel)}, func(silo *granary.Silo) error {
+	err := withSilo(ctx, path, []granary.GrainType{HostParcel(NewParcel, byDepot)}, func(silo *granary.Silo) error {
 		fmt.Println(silo.ID())
 		<-ctx.Done()
 		return nil

@@ -3,10 +3,10 @@
 // It starts three silo processes on one SQLite file, sends scans to Parcel
 // grains, and kills one silo halfway through. Then it restarts every silo, and
 // checks that each scan is there exactly once. It exits with status 1 on any
-// difference.
+// difference. Last, it lists the parcels and finds those in one depot.
 //
 // The grain is in parcel.go: read that first. What a caller does when a call
-// fails is in settle.go.
+// fails is in settle.go, and the queries are in search.go.
 package main
 
 import (
@@ -106,9 +106,13 @@ func sendRestartCheck(ctx context.Context, opts options) error {
 
 	fmt.Println("Every silo has stopped. Starting new ones")
 	return withCluster(ctx, opts.db, func(c granary.Caller, _ []*child) error {
-		return load.check(ctx, func(ctx context.Context, number string) ([]Scan, error) {
+		err := load.check(ctx, func(ctx context.Context, number string) ([]Scan, error) {
 			return GetParcel(c, number).History(ctx)
 		})
+		if err != nil {
+			return err
+		}
+		return search(ctx, c, load.scan(load.scans-1).Depot)
 	})
 }
 

@@ -104,7 +104,8 @@ func TestTwiceOnOneFile(t *testing.T) {
 	for _, also := range []string{"Sent 1,000 scans in", "also hold 1,000 scans from other runs"} {
 		p := start(t, args...)
 		output := p.finish(0)
-		wantText(t, output, verdict, also, "killed with SIGKILL", "answered again after", "ended in ErrUnknownOutcome")
+		wantText(t, output, verdict, also, "killed with SIGKILL", "answered again after", "ended in ErrUnknownOutcome",
+			"Listed 70 parcels", "by index")
 		if strings.ContainsAny(output, "\r\x1b") {
 			t.Errorf("terminal controls were written to a pipe: %q", output)
 		}
