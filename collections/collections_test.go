@@ -39,7 +39,7 @@ func TestRefusals(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
 		notRun := granary.ErrNotRun
 		d := collections.NewDirectory[int64](w.front, "d")
-		must(d.AddAll(ctx, numbers(0, collections.MaxDirectoryLen-1)...))
+		must(d.AddAll(ctx, numbers(collections.MaxDirectoryLen-1)...))
 		fails(t, errOf(d.AddAll(ctx, -1, -2)), "BigDirectory", collections.ErrFull, notRun)
 		equal(t, "the last place", must(d.Add(ctx, -1)), true)
 		equal(t, "a present key", must(d.Add(ctx, 5)), false)
@@ -72,7 +72,7 @@ func TestRefusals(t *testing.T) {
 func TestPagesOutliveChangesAndCrashes(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
 		d := collections.NewBigDirectory[int64](w.front, "d")
-		must(d.AddAll(ctx, numbers(0, 9)...))
+		must(d.AddAll(ctx, numbers(9)...))
 		var got []int64
 		for page := must(d.Keys(ctx, "", 3)); ; page = must(d.Keys(ctx, page.Next, 3)) {
 			if got = append(got, page.Content...); page.Next == "" {

@@ -43,7 +43,7 @@ func (p parcel) Sum(ctx context.Context, directory string) (sum int64, _ error) 
 
 func TestGetAll(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
-		d, want := collections.NewDirectory[int64](w.host, "parcels"), numbers(0, 300)
+		d, want := collections.NewDirectory[int64](w.host, "parcels"), numbers(300)
 		must(d.AddAll(ctx, want...))
 		slices.Reverse(want)
 

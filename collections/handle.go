@@ -98,10 +98,10 @@ func (h *handle) span(ctx context.Context, span ordered.Span) (ordered.Page, err
 
 // after reads the entries that follow id in the given order. Id 0 precedes them all.
 func (h *handle) after(ctx context.Context, order Order, id ID, limit int) (ordered.Page, error) {
-	switch {
-	case order == Latest:
+	switch order {
+	case Latest:
 		return h.span(ctx, ordered.Span{Before: uint64(id), Reverse: true, Limit: limit})
-	case order == Earliest:
+	case Earliest:
 		return h.span(ctx, ordered.Span{From: uint64(max(id, id+1)), Limit: limit})
 	default:
 		return ordered.Page{}, h.refuse(fmt.Errorf("%v is neither Latest nor Earliest", order))

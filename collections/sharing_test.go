@@ -98,7 +98,7 @@ func TestReadersWaitForTheAcknowledgement(t *testing.T) {
 
 func TestFilterSparesLookupsAndSurvivesCrashes(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
-		d, keys := collections.NewBigDirectory[int64](w.front, "d"), numbers(0, 27_000)
+		d, keys := collections.NewBigDirectory[int64](w.front, "d"), numbers(27_000)
 		equal(t, "added", must(d.AddAll(ctx, keys...)), len(keys))
 		if n := w.lookups.Load(); n == 0 || n > 270 {
 			t.Fatalf("%d look-ups; want a few false positives", n)
@@ -124,7 +124,7 @@ func TestFilterSparesLookupsAndSurvivesCrashes(t *testing.T) {
 func TestClearingIsAtomicAndResumes(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
 		d := collections.NewBigDirectory[int64](w.front, "d")
-		must(d.AddAll(ctx, numbers(0, 3000)...))
+		must(d.AddAll(ctx, numbers(3000)...))
 		must(collections.NewDirectory[int64](w.front, "e").Add(ctx, 1))
 		check(d.Clear(ctx))
 		equal(t, "Add", must(d.Add(ctx, 5)), true)

@@ -141,8 +141,8 @@ func fails(t *testing.T, err error, text string, causes ...error) {
 	}
 }
 
-func numbers(from, before int64) (all []int64) {
-	for n := from; n < before; n++ {
+func numbers(count int64) (all []int64) {
+	for n := range count {
 		all = append(all, n)
 	}
 	return all
