@@ -1,6 +1,7 @@
 package collections
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/bloom"
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/groupcommit"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/store"
@@ -24,13 +26,9 @@ type bloomKeeper interface {
 
 func bloomGrain() granary.GrainType { return hostBloomKeeper(newBloomKeeper, granary.Reentrant()) }
 
-const (
-	// bloomLogRecords is the longest log. Its deletion, with the pages of the
-	// largest segment, fits one batch.
-	bloomLogRecords = 512
-	// bloomGatherRounds bounds how long a commit waits for more adds.
-	bloomGatherRounds = 1024
-)
+// bloomLogRecords is the longest log. Its deletion, with the pages of the largest
+// segment, fits one batch.
+const bloomLogRecords = 512
 
 // A bloomActivation serves one filter.
 //
@@ -48,12 +46,7 @@ type bloomActivation struct {
 	keys       bloomKeys
 	// state is nil until it is loaded, and again after Clear.
 	state *bloomState
-
-	// commits counts those that succeeded.
-	commits int
-	// gathering is not nil while a request collects others for its commit.
-	gathering chan struct{}
-	followers int
+	queue groupcommit.Queue[error]
 }
 
 type bloomState struct {
@@ -113,10 +106,8 @@ func (b *bloomActivation) MayContain(ctx context.Context, spec bloomSpec, digest
 
 // Clear deletes the head first, since it sorts first.
 func (b *bloomActivation) Clear(ctx context.Context) error {
-	if b.state != nil && len(b.state.pending) > 0 {
-		if err := b.commit(); err != nil {
-			return err
-		}
+	if err := b.commit(); err != nil {
+		return err
 	}
 	b.state = nil
 	for {
@@ -145,46 +136,38 @@ func (b *bloomActivation) absent(ctx context.Context, spec bloomSpec, encoded []
 	}
 	s := b.state
 	if stored := s.head.spec(); stored != spec {
-		return nil, b.named(fmt.Errorf("it is stored with %v, but was opened with %v; use the stored ones, or Clear it", stored, spec))
+		err := fmt.Errorf("it is stored with %v, but was opened with %v; use the stored ones, or Clear it", stored, spec)
+		if stored.Kind != spec.Kind {
+			err = fmt.Errorf("%w: %w", ErrWrongType, err)
+		}
+		return nil, b.named(err)
 	}
 	digests, err = s.sealed.absent(ctx, s.head.sealed, slices.DeleteFunc(digests, s.open.Has))
 	return digests, b.named(err)
 }
 
-// settle returns once the digests that are pending now are committed. The first
-// request to come gives up the turn for as long as others join it.
+// settle returns once the digests that are pending now are committed.
 func (b *bloomActivation) settle(ctx context.Context) error {
 	if len(b.state.pending) == 0 {
 		return nil
 	}
-	before := b.commits
-	if gathering := b.gathering; gathering != nil {
-		b.followers++
-		if err := granary.Await(ctx, func(context.Context) error { <-gathering; return nil }); err != nil {
-			return err
+	var outcome error
+	withdrawn := b.queue.Do(ctx, &outcome, func(waiting []*error) int {
+		err := b.commit()
+		for _, outcome := range waiting {
+			*outcome = err
 		}
-	} else {
-		b.gathering, b.followers = make(chan struct{}), 0
-		defer func() {
-			close(b.gathering)
-			b.gathering = nil
-		}()
-		for seen := -1; seen < b.followers && b.followers < bloomGatherRounds; {
-			seen = b.followers
-			if err := granary.Await(ctx, func(context.Context) error { return nil }); err != nil {
-				return err
-			}
-		}
-	}
-	if b.commits > before {
-		return nil
-	}
-	return b.commit()
+		return len(waiting)
+	})
+	return cmp.Or(withdrawn, outcome)
 }
 
 // commit stores the pending digests, and starts a new segment after a full one.
 func (b *bloomActivation) commit() error {
 	s := b.state
+	if s == nil || len(s.pending) == 0 {
+		return nil
+	}
 	head, logged := s.head, s.logged+len(s.pending)
 	full := head.count == head.shape.Capacity
 	batch := store.Batch{{}} // the head comes first
@@ -215,7 +198,6 @@ func (b *bloomActivation) commit() error {
 	if full {
 		s.open = head.shape.NewSegment()
 	}
-	b.commits++
 	return nil
 }
 

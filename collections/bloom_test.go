@@ -286,7 +286,9 @@ func TestBloomFilterRefusals(t *testing.T) {
 		w.replaceHost(w.Stop)
 		w.fails(usual.Add(ctx, 1), "stored with int64 keys, SegmentCapacity(1) ")
 		_, err = NewBloomFilter[string](w.caller, "f", SegmentCapacity(1)).MayContain(ctx, "1")
-		w.fails(err, "opened with string keys")
+		if w.fails(err, "opened with string keys"); !errors.Is(err, ErrWrongType) {
+			t.Fatalf("%v is not ErrWrongType", err)
+		}
 		if w.ok(usual.Clear(ctx)); len(w.records()) > 0 {
 			t.Fatalf("Clear left %d records", len(w.records()))
 		}
