@@ -168,3 +168,25 @@ func TestIndexesMatchAMapAcrossKillsUpgradesAndRollbacks(t *testing.T) {
 		}
 	})
 }
+
+func TestEntriesMatchTheStateAfterStoreFaults(t *testing.T) {
+	current := build(byText, byInt, byUint, byFloat, byFlag, byTime, byTag, byEmail)
+	run(t, 2, current, func(t *testing.T, c *granarytest.Cluster) {
+		m := &model{t, rand.New(rand.NewPCG(c.Seed(), 0)), map[string]Data{}, map[string]bool{}}
+		c.Shake(granarytest.Faults{StoreFaults: 0.2, LongestStall: 2 * time.Second})
+		for i := range 200 {
+			d := Data{Text: pick(m.r, texts), Int: pick(m.r, ints), Email: pick(m.r, emails)}
+			_ = GetItem(c.Silo(i%2), pick(m.r, grainKeys)).Set(t.Context(), d) // whatever came of it is read back below
+		}
+		c.Heal()
+		awaitEviction()
+		for _, key := range grainKeys {
+			d, _, err := GetItem(c.Silo(0), key).Get(t.Context())
+			check(t, err)
+			if m.data[key] = d; d.Text == "" && d.Int == 0 && d.Email == "" { // it may never have been written
+				check(t, GetItem(c.Silo(0), key).Set(t.Context(), d))
+			}
+		}
+		m.compareAll(c.Silo(1))
+	})
+}
