@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 func bench(t *testing.T, args ...string) string {
 	t.Helper()
 	var out strings.Builder
-	if err := run(t.Context(), append(args, "-window=5ms", "-rounds=1"), &out, io.Discard); err != nil {
+	if err := run(t.Context(), append(args, "-window=5ms", "-rounds=1", "-shrink=1000"), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -34,7 +34,7 @@ func TestEveryRowRuns(t *testing.T) {
 	for _, r := range rows {
 		_, rest, _ := strings.Cut(out, "\n| `"+r.name+"` |")
 		line, _, _ := strings.Cut(rest, "\n")
-		if !strings.Contains(line, "| yes") && !strings.Contains(line, "| **no**") {
+		if r.target.factor != 0 && !strings.Contains(line, "| yes") && !strings.Contains(line, "| **no**") {
 			t.Errorf("%s has no verdict in:\n%s", r, out)
 		}
 	}

@@ -26,7 +26,8 @@ func (c *contender) String() string { return c.name }
 // A setup tells a contender what to start in this process.
 type setup struct {
 	*row
-	dir     string // an empty directory, shared by both processes
+	dir     string // shared by both processes, and by rows of the same structure and entries
+	size    int    // the row's entries, after -shrink
 	serving bool   // this is the process without callers
 }
 
@@ -56,6 +57,8 @@ type node struct {
 	address string
 	// stored reopens the store and counts the writes that it holds.
 	stored func() (int64, error)
+	// audit, if set, checks the calls that were made, which no counter has seen.
+	audit func(calls int64) error
 }
 
 type callFunc func(ctx context.Context, from *caller, key string) (reply, error)
@@ -69,6 +72,8 @@ type reply struct {
 type caller struct {
 	id      int
 	payload []byte // starts with id, in four little-endian bytes
+	// excused is the time that its calls have spent on what is not being measured.
+	excused time.Duration
 }
 
 const (

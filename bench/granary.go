@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/collections"
 	"github.com/granary/granary/store/sqlite"
 )
 
@@ -60,6 +61,8 @@ type documentState struct {
 	Payload []byte
 }
 
+var documentsByWrites = granary.NewIndex[documentRef]("document", "writes", func(s *documentState) int64 { return s.Writes })
+
 type documentGrain struct {
 	counter
 	state *granary.State[documentState]
@@ -82,6 +85,9 @@ func startGranary(s setup) (*node, error) {
 	silo, stop, err := startSilo(s)
 	if err != nil {
 		return nil, err
+	}
+	if s.operation != nil {
+		return startOperation(s, silo, stop)
 	}
 	items := newItems()
 	calls := map[method]callFunc{
@@ -121,6 +127,10 @@ func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 	switch {
 	case s.pool:
 		config.Grains = []granary.GrainType{hostService(newService, granary.StatelessWorker(0))}
+	case s.operation != nil:
+		config.Grains = append(collections.Grains(), hostEntry(newEntry, entriesByValue))
+	case s.indexed:
+		config.Grains = []granary.GrainType{hostDocument(newDocument, documentsByWrites)}
 	case s.hosting():
 		config.Grains = []granary.GrainType{hostService(newService), hostDocument(newDocument)}
 	}

@@ -15,6 +15,50 @@ import (
 //	go generate ./...
 const _ = codegen.Version1
 
+// entryRef refers to one [entry] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type entryRef struct{ ref codegen.Ref }
+
+var _ entry = entryRef{}
+
+var entryType = codegen.NewType[entry, int64]("entry")
+
+// getEntry returns a ref, whose calls are made through c, to the grain with this key.
+func getEntry(c granary.Caller, key int64) entryRef {
+	return entryRef{entryType.Ref(c, key)}
+}
+
+// hostEntry lets a silo host [entry] grains, each activation made by ctor.
+func hostEntry(ctor func(*granary.Grain, int64) entry, opts ...granary.HostOption) granary.GrainType {
+	return entryType.Host(ctor, opts, entryStore)
+}
+
+// Key returns the grain's key.
+func (r entryRef) Key() int64 { return entryType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r entryRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "entry", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r entryRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r entryRef) String() string { return r.ID().String() }
+
+var entryStore = codegen.NewMethod(entryType, "Store", codegen.Traits{},
+	func(ctx context.Context, g entry, _ codegen.None) (r codegen.None, err error) {
+		err = g.Store(ctx)
+		return r, err
+	})
+
+// Store saves the grain's key as its state, and deactivates it.
+func (r entryRef) Store(ctx context.Context) error {
+	_, err := entryStore.Call(ctx, r.ref, codegen.None{})
+	return err
+}
+
 // serviceRef refers to one [service] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
 type serviceRef struct{ ref codegen.Ref }

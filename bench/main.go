@@ -16,6 +16,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -39,6 +40,7 @@ type options struct {
 	contenders []*contender
 	window     time.Duration
 	rounds     int
+	shrink     int
 	profile    string
 }
 
@@ -57,6 +59,12 @@ func run(ctx context.Context, args []string, table, progress io.Writer) error {
 			return err
 		}
 	}
+	// Each structure is filled once at each size, and every row leaves it at that size.
+	filled, err := os.MkdirTemp("", "granary-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(filled)
 	// Rounds are outermost, so that a slow minute falls on every runtime alike.
 	var failures []error
 	for round := 1; round <= o.rounds; round++ {
@@ -66,6 +74,10 @@ func run(ctx context.Context, args []string, table, progress io.Writer) error {
 			}
 			name := c.row.name + " on " + c.contender.name
 			j := job{Row: c.row.name, Contender: c.contender.name, Window: o.window, Round: round, Profile: o.profile}
+			if c.row.entries > 0 {
+				j.Size = max(c.row.entries/o.shrink/pageLimit, 1) * pageLimit
+				j.Dir = filepath.Join(filled, fmt.Sprint(c.row.operation.on.name, c.row.entries))
+			}
 			figure, err := j.run(ctx)
 			for try := 0; try < c.contender.retries && err != nil && ctx.Err() == nil; try++ {
 				fmt.Fprintf(progress, "repeating %s: %v\n", name, err)
@@ -97,6 +109,7 @@ func parse(args []string, usage io.Writer) (o options, err error) {
 	with := flags.String("with", strings.Join(names(contenders), ","), "the `runtimes` to measure")
 	flags.DurationVar(&o.window, "window", time.Second, "how long one measurement lasts")
 	flags.IntVar(&o.rounds, "rounds", 3, "how many measurements each median is taken from")
+	flags.IntVar(&o.shrink, "shrink", 1, "divide the entries of the -10k and -1m rows by this, for a quick trial")
 	flags.StringVar(&o.profile, "profile", "", "write a CPU profile of each process to this `directory`")
 
 	// Flags may follow row names.
@@ -110,8 +123,8 @@ func parse(args []string, usage io.Writer) (o options, err error) {
 		}
 		rowNames, args = append(rowNames, flags.Arg(0)), flags.Args()[1:]
 	}
-	if o.window <= 0 || o.rounds <= 0 {
-		return o, errors.New("-window and -rounds must be above zero")
+	if o.window <= 0 || o.rounds <= 0 || o.shrink <= 0 {
+		return o, errors.New("-window, -rounds and -shrink must be above zero")
 	}
 	if len(rowNames) == 0 {
 		rowNames = names(rows)
@@ -130,7 +143,7 @@ func (o options) plan() (cells []*cell) {
 			refersHere := func(asked *row) bool {
 				return asked.target.of == c && asked.referenceRow() == r.name
 			}
-			asked := slices.Contains(o.rows, r) && c.runs(r)
+			asked := slices.Contains(o.rows, r) && r.runsOn(c)
 			needed := slices.Contains(o.contenders, granarySilos) && slices.ContainsFunc(o.rows, refersHere)
 			if asked || needed {
 				cells = append(cells, &cell{row: r, contender: c})

@@ -18,7 +18,7 @@ func (j job) do(questions <-chan string, answers *json.Encoder) error {
 	if err := errors.Join(rowErr, contenderErr); err != nil {
 		return err
 	}
-	s := setup{row: r[0], dir: j.Dir, serving: j.Serving}
+	s := setup{row: r[0], dir: j.Dir, size: j.Size, serving: j.Serving}
 	if j.Serving {
 		return j.serve(c[0], s, questions, answers)
 	}
@@ -106,6 +106,9 @@ func (j job) measure(c *contender, s setup) (figure float64, err error) {
 	}
 	if err := ask("end", &there); err != nil {
 		return 0, err
+	}
+	if n.audit != nil {
+		return figure, n.audit(l.made)
 	}
 	if err := l.audit(takeTally(), there); err != nil {
 		return 0, err

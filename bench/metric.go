@@ -32,6 +32,16 @@ var timePerCall = metric{
 	format: formatNanoseconds,
 }
 
+// timePerOperation is timePerCall for one caller, less the time that it is excused.
+var timePerOperation = metric{
+	take: func(l *load, window time.Duration) (float64, error) {
+		l.callers[0].excused = 0
+		calls, took, err := l.runFor(window)
+		return float64(took-l.callers[0].excused) / float64(calls), err
+	},
+	format: formatNanoseconds,
+}
+
 // latency is the time within which the given share of calls returned.
 func latency(share float64) metric {
 	take := func(l *load, window time.Duration) (float64, error) {

@@ -22,16 +22,23 @@ type job struct {
 	Round          int
 	Profile        string
 	Dir            string
+	Size           int
 	Serving        bool
 }
 
-// run takes the measurement in a fresh process.
+// run takes the measurement in a fresh process, and in an empty directory unless
+// the job names one.
 func (j job) run(ctx context.Context) (figure float64, err error) {
-	if j.Dir, err = os.MkdirTemp("", "granary-bench-"); err != nil {
+	if j.Dir == "" {
+		if j.Dir, err = os.MkdirTemp("", "granary-bench-"); err != nil {
+			return 0, err
+		}
+		defer os.RemoveAll(j.Dir)
+	} else if err := os.MkdirAll(j.Dir, 0o700); err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(j.Dir)
-	limit := time.Minute + 2*j.Window
+	const toFillAnEntry = 500 * time.Microsecond
+	limit := time.Minute + 2*j.Window + time.Duration(j.Size)*toFillAnEntry
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result after %v", limit))
 	defer cancel()
 

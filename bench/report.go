@@ -53,6 +53,9 @@ func report(o options, t table) string {
 
 	fmt.Fprintf(&out, "Median of %d, in windows of %v; %s, %s/%s, GOMAXPROCS %d.\n",
 		o.rounds, o.window, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	if o.shrink > 1 {
+		fmt.Fprintf(&out, "Collections and indexes were shrunk to 1/%d of their rows' sizes.\n", o.shrink)
+	}
 	out.WriteString("In brackets, how many times better Granary is: below 1×, it is worse.\n\n")
 	header := slices.Concat([]string{"Row"}, names(columns), []string{"Target", "Holds"})
 	line(header)
@@ -97,6 +100,8 @@ func (r *row) describeTarget() string {
 		bound = "≥"
 	}
 	switch t := r.target; {
+	case t.factor == 0:
+		return ""
 	case t.of == nil:
 		return bound + " " + r.metric.format(t.factor)
 	case t.row == "":
@@ -109,7 +114,7 @@ func (r *row) describeTarget() string {
 // verdict says whether the target holds, and gives the factor that was measured.
 func (t table) verdict(r *row) string {
 	got, ok := t.at(r.name, granarySilos).median()
-	if !ok {
+	if !ok || r.target.factor == 0 {
 		return ""
 	}
 	var factor string

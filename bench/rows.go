@@ -1,8 +1,12 @@
 package main
 
-import "cmp"
+import (
+	"cmp"
+	"context"
+	"slices"
+)
 
-var rows = []*row{
+var rows = slices.Concat([]*row{
 	{
 		name: "local-seq", callers: 1, grains: 1,
 		metric: timePerCall, target: target{factor: 1.5, of: floor},
@@ -67,6 +71,42 @@ var rows = []*row{
 		name: "durable-many", callers: 256, grains: 1000, method: write, payload: 100,
 		metric: callRate, target: target{factor: 4, of: baseline},
 	},
+	{
+		name: "durable-indexed", callers: 256, grains: 1000, method: write, payload: 100, indexed: true,
+		metric: callRate, target: halfOfDurableMany,
+		note: "`durable-many` with one index, whose value changes on every write.",
+	},
+	{
+		name: "directory-add-many", callers: 256, grains: 1,
+		operation: &operation{on: bigDirectory, call: (*subject).growDirectory, grows: true},
+		metric:    callRate, target: halfOfDurableMany,
+	},
+	{
+		name: "collection-add-many", callers: 256, grains: 1,
+		operation: &operation{on: collection, call: (*subject).growCollection, grows: true},
+		metric:    callRate, target: halfOfDurableMany,
+	},
+},
+	atBothSizes(bigDirectory, "add", (*subject).addToDirectory, "Each new key is removed again, outside the figure."),
+	atBothSizes(bigDirectory, "remove", (*subject).removeFromDirectory, "A random key, which is added again outside the figure."),
+	atBothSizes(bigDirectory, "contains", (*subject).findInDirectory, "A random key that is there."),
+	atBothSizes(bigDirectory, "page", (*subject).pageDirectory, "100 keys, each page following the last."),
+	atBothSizes(collection, "add", (*subject).addToCollection, "Each new item is removed again, outside the figure."),
+	atBothSizes(collection, "remove", (*subject).removeFromCollection, "A random item, by value. It is added again outside the figure."),
+	atBothSizes(collection, "page", (*subject).pageCollection, "100 items, each page following the last."),
+	atBothSizes(index, "lookup", (*subject).findInIndex, "`Equal` for a random value, which one grain has. Each grain has 100."),
+)
+
+var halfOfDurableMany = target{factor: 0.5, of: granarySilos, row: "durable-many"}
+
+// atBothSizes holds an operation at a million entries to twice its cost at ten thousand.
+func atBothSizes(on *structure, verb string, call func(*subject, context.Context, *caller) error, note string) []*row {
+	name := on.name + "-" + verb
+	small := row{name: name + "-10k", callers: 1, grains: 1, operation: &operation{on: on, call: call}, entries: 10_000, metric: timePerOperation}
+	large := small
+	large.name, large.entries, large.note = name+"-1m", 1_000_000, note
+	large.target = target{factor: 2, of: granarySilos, row: small.name}
+	return []*row{&small, &large}
 }
 
 // A row is one workload, described without regard to any runtime.
@@ -83,6 +123,15 @@ type row struct {
 	metric   metric
 	target   target
 	note     string
+
+	indexed   bool       // the state that write stores has an index
+	operation *operation // if set, is called in place of method
+	entries   int        // what its structure holds before the clock starts
+}
+
+// runsOn reports whether c has what the row measures.
+func (r *row) runsOn(c *contender) bool {
+	return c.runs(r) && (c == granarySilos || !r.indexed && r.operation == nil)
 }
 
 func (r *row) String() string { return r.name }
@@ -110,6 +159,7 @@ const (
 )
 
 // A target bounds Granary's figure: from below for a rate, otherwise from above.
+// A row that is only there to be compared with has the zero target.
 type target struct {
 	factor float64
 	of     *contender // whose figure the factor multiplies; nil makes it absolute
