@@ -51,7 +51,7 @@ func (t Type[G, K]) Ref(c granary.Caller, key K) Ref {
 }
 
 func newRef(c granary.Caller, key string) Ref {
-	if s, isSilo := c.(*granary.Silo); c == nil || isSilo && s == nil { // as after a failed Start
+	if c == nil || c == (*granary.Silo)(nil) || c == (*granary.Client)(nil) { // as after a failed start
 		return Ref{}
 	}
 	return Ref{Site: router.OriginOf(c), Key: key}
@@ -78,6 +78,7 @@ func (t Type[G, K]) Host(construct func(*granary.Grain, K) G, options []granary.
 		}
 		h.Apply(option)
 	}
+	router.AddBuiltins[G](h, builtins...)
 	return h
 }
 

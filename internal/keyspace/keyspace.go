@@ -15,6 +15,9 @@ const (
 	Directory   Area = 'd'
 	Fences      Area = 'f'
 	States      Area = 's'
+	Reminders   Area = 'r'
+	// Timetable orders reminders by the time of their next attempt.
+	Timetable Area = 't'
 	// Health is read and deleted from, and holds no record.
 	Health Area = 'h'
 )
