@@ -29,10 +29,20 @@ func (n *node) view(p unsafe.Pointer) reflect.Value {
 	if escapes.on {
 		escapes.to = *(*unsafe.Pointer)(p)
 	}
-	// No call lies between these two lines, so the stack cannot move.
+	return reflect.NewAt(n.typ, hide(p)).Elem()
+}
+
+// hide returns p, by a way that escape analysis cannot follow.
+//
+// A stack that moves takes pointers along but not integers, and it can move at any
+// call. Inlined or instrumented, this could keep the integer across one.
+//
+//go:noinline
+//go:norace
+//go:nocheckptr
+func hide(p unsafe.Pointer) unsafe.Pointer {
 	address := uintptr(p)
-	hidden := *(*unsafe.Pointer)(unsafe.Pointer(&address))
-	return reflect.NewAt(n.typ, hidden).Elem()
+	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
 }
 
 // clone returns a pointer to a shallow copy, on the heap, of the n at p.
