@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
+	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/router"
@@ -41,6 +41,7 @@ type State[T any] struct {
 	initial *T
 	// indexed is nil unless the state has an index, or its record has entries.
 	indexed  *index.Writer
+	shape    uint8
 	updating bool
 }
 
@@ -48,11 +49,20 @@ type State[T any] struct {
 // name is stored, and is unique within the grain.
 func NewState[T any](g *Grain, name string) *State[T] {
 	s := &State[T]{grain: g, name: name}
-	g.activation().Declare(catalog.State{Name: name, Type: reflect.TypeFor[T](), Load: s.load})
+	g.activation().Declare((*declared[T])(s))
 	return s
 }
 
+// declared is the side of a State that its activation sees.
+type declared[T any] State[T]
+
+func (d *declared[T]) Name() string                     { return d.name }
+func (d *declared[T]) Type() reflect.Type               { return reflect.TypeFor[T]() }
+func (d *declared[T]) Site() ident.Site                 { return router.OriginOf(d.grain) }
+func (d *declared[T]) Load(record persist.Record) error { return (*State[T])(d).load(record) }
+
 func (s *State[T]) load(record persist.Record) (err error) {
+	s.shape = record.Shape
 	if s.plan, err = codec.For[T](); err != nil {
 		return err
 	}
@@ -63,12 +73,12 @@ func (s *State[T]) load(record persist.Record) (err error) {
 		s.initial = new(T)
 		*s.initial, err = s.copyOf(&s.Value)
 	}
-	if err != nil || record.Version == store.Absent {
+	if err != nil || !record.Exists() {
 		return err
 	}
 	var value T
 	if s.unknown, err = s.plan.DecodeStored(record.Value, &value, router.OriginOf(s.grain)); err != nil {
-		return fmt.Errorf("the stored record cannot be decoded, and is left as it is: %w", err)
+		return fmt.Errorf("the stored record cannot be decoded: %w", err)
 	}
 	s.Value, s.version = value, record.Version
 	return nil
@@ -99,7 +109,8 @@ func (s *State[T]) write(journal *persist.Journal, id GrainID) error {
 	buf.Bytes = encoded
 	var version store.Version
 	if s.indexed == nil {
-		version, err = journal.Write(id, s.name, s.version, encoded)
+		version = store.NewVersion()
+		err = journal.Replace(id, s.name, s.version, persist.Record{Version: version, Value: encoded, Shape: s.shape}, nil)
 	} else {
 		version, err = s.indexed.Write(journal, id, &s.Value, encoded)
 	}

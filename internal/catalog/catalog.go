@@ -20,6 +20,7 @@ import (
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/shape"
 	"github.com/granary/granary/placement"
 )
 
@@ -35,6 +36,7 @@ type Spec struct {
 	Placement placement.Strategy
 	Registry  Registry
 	Indexes   []*index.Hosted
+	Upgrades  shape.Chains
 	// Construct runs the user's constructor.
 	Construct func(a *Activation) Instance
 }

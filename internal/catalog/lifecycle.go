@@ -68,6 +68,9 @@ func (o *opener) Run() {
 	if err == nil {
 		err = a.run(r, func(ctx context.Context) error { return a.activate(ctx, memory) })
 	}
+	if refusal = a.passOn(err, memory); refusal != nil {
+		return
+	}
 	if served = err == nil && a.Seat.Serve(a.ready); !served {
 		refusal = a.failed(cmp.Or(err, a.Seat.Err(), errWithdrawn))
 		if len(memory) > 0 {

@@ -13,20 +13,23 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/shape"
 	"github.com/granary/granary/store"
 )
 
 // A State is one named, stored value of a grain.
-type State struct {
-	Name string
-	Type reflect.Type
-	// Load receives its record before OnActivate.
-	Load func(persist.Record) error
+type State interface {
+	Name() string
+	Type() reflect.Type
+	// Site is where the references in it make their calls from.
+	Site() ident.Site
+	// Load receives its record, in the present shape, before OnActivate.
+	Load(persist.Record) error
 }
 
 // Declare adds a state, and panics unless the grain's constructor is running.
 func (a *Activation) Declare(s State) {
-	x := a.declaring("NewState", s.Name)
+	x := a.declaring("NewState", s.Name())
 	x.states = append(x.states, s)
 }
 
@@ -43,16 +46,16 @@ func (a *Activation) loadStates(ctx context.Context) error {
 	if x != nil {
 		states = x.states
 	}
-	if err := a.checkIndexes(states); err != nil || len(states) == 0 {
+	if err := a.checkOptions(states); err != nil || len(states) == 0 {
 		return err
 	}
 	names := make([]string, len(states))
 	x.states = nil // an idle activation need not pay for them
 	for i, s := range states {
-		if err := checkStateName(s.Name, names[:i]); err != nil {
+		if err := checkStateName(s.Name(), names[:i]); err != nil {
 			return fmt.Errorf("NewState: %w", err)
 		}
-		names[i] = s.Name
+		names[i] = s.Name()
 	}
 	if a.slot.table().Workers > 0 {
 		return errors.New("NewState: a stateless worker has many activations, so it cannot have state")
@@ -67,8 +70,12 @@ func (a *Activation) loadStates(ctx context.Context) error {
 		return err
 	}
 	for i, s := range states {
-		if err := s.Load(records[i]); err != nil {
-			return fmt.Errorf("state %s: %w", s.Name, err)
+		record, err := a.slot.table().Upgrades[names[i]].Upgrade(names[i], records[i], s.Site())
+		if err == nil {
+			err = s.Load(record)
+		}
+		if err != nil {
+			return fmt.Errorf("state %s: %w; its record is left as it is", names[i], err)
 		}
 	}
 	x.loaded.Store(true)
@@ -78,19 +85,50 @@ func (a *Activation) loadStates(ctx context.Context) error {
 // Indexes returns those of the grain's type.
 func (a *Activation) Indexes() []*index.Hosted { return a.slot.table().Indexes }
 
-// checkIndexes keeps a grain from running, and so from writing, past an index
-// that does not fit its states.
-func (a *Activation) checkIndexes(states []State) error {
-	for _, x := range a.Indexes() {
-		var declared reflect.Type
-		if i := slices.IndexFunc(states, func(s State) bool { return s.Name == x.State }); i >= 0 {
-			declared = states[i].Type
+// checkOptions keeps a grain from running, and so from writing, past an index or
+// an upgrade that does not fit its states.
+func (a *Activation) checkOptions(states []State) error {
+	typeOf := func(name string) reflect.Type {
+		if i := slices.IndexFunc(states, func(s State) bool { return s.Name() == name }); i >= 0 {
+			return states[i].Type()
 		}
-		if err := x.Confirm(declared); err != nil {
+		return nil
+	}
+	for name, chain := range a.slot.table().Upgrades {
+		declared := typeOf(name)
+		if declared == nil {
+			return fmt.Errorf("an upgrade is for the state %q, which the constructor does not declare", name)
+		}
+		if err := chain.Confirm(declared); err != nil {
+			return fmt.Errorf("state %s: %w", name, err)
+		}
+	}
+	for _, x := range a.Indexes() {
+		if err := x.Confirm(typeOf(x.State)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// passOn moves a grain that failed to activate because its state has a newer shape
+// to a silo which knows that shape. It returns what the waiting calls are to be
+// told, or nil if the failure stands.
+func (a *Activation) passOn(failure error, memory map[string][]byte) error {
+	newer, ok := errors.AsType[*shape.NewerError](failure)
+	if !ok {
+		return nil
+	}
+	c, wish := a.catalog(), Wish{Method: shape.Mark(newer.State, int(newer.Stored))}
+	ctx, cancel := context.WithTimeout(c.life, offerTimeout)
+	defer cancel()
+	// A seat that was discarded before may have a successor in its slot.
+	if !c.Mover.CanHost(ctx, a.slot.table().Name, wish) || !a.Seat.Discard(failure) {
+		return nil
+	}
+	a.slot.failure.Store(nil)
+	a.slot.departure.Store(&wish)
+	return a.depart(memory)
 }
 
 func checkStateName(name string, earlier []string) error {

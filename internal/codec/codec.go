@@ -126,6 +126,17 @@ func (p *Plan[T]) DecodeStored(b []byte, v *T, site ident.Site) (*Unknown, error
 	return u, at(p.name, err)
 }
 
+// DecodeWhole is like [Plan.Decode], and fails naming a field in b that T does
+// not know.
+func (p *Plan[T]) DecodeWhole(b []byte, v *T, site ident.Site) error {
+	u, err := p.DecodeStored(b, v, site)
+	if err != nil || u == nil {
+		return err
+	}
+	return at(p.name, fmt.Errorf("the stored field %s is unknown, and would be lost; "+
+		"add it to its struct or, to let it go, add the field _ struct{} `granary:\"%[1]s,drop\"`", ident.Printable(u.anyName())))
+}
+
 // AppendStored is like [Plan.Append], and puts the fields in u back with
 // their owners, or fails naming one whose owner is in doubt. It returns what
 // to pass next time if this encoding is stored; u itself never changes.

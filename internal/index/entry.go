@@ -159,6 +159,11 @@ func (l listing) encode() []byte {
 	if len(l.entries) == 0 {
 		return nil
 	}
+	return l.encodeAlways()
+}
+
+// encodeAlways keeps the version written even with no entries.
+func (l listing) encodeAlways() []byte {
 	b := binary.BigEndian.AppendUint64(make([]byte, 0, 64), uint64(l.written))
 	for _, entry := range l.entries {
 		b = append(binary.AppendUvarint(b, uint64(len(entry))), entry...)

@@ -73,7 +73,7 @@ func (f *filler) step(ctx context.Context) (progress, error) {
 		}
 	}
 	if p.Complete {
-		p = progress{Token: p.Token, Complete: true}
+		p = progress{Token: p.Token, Shape: p.Shape, Complete: true}
 	}
 	f.status.indexes[x.Mark()] = p
 	if err := f.status.save(j, ops...); err != nil {
@@ -116,26 +116,34 @@ func (f *filler) changeFor(s *persist.Stored) (change, error) {
 		return change{}, err
 	}
 	listed, err := listingOf(record)
-	if err != nil || slices.ContainsFunc(listed.entries, x.owns) {
+	if err != nil {
 		return change{}, err
 	}
-	state, strange, err := x.Decode(record.Value, f.keeper.Site)
+	// Even entries that are there may stem from another shape, so all are made afresh.
+	upgraded, err := x.Upgrades.Upgrade(s.Name, record, f.keeper.Site)
+	if err != nil {
+		return change{}, err
+	}
+	had := slices.ContainsFunc(listed.entries, x.owns)
+	state, strange, err := x.Decode(upgraded.Value, f.keeper.Site)
 	switch {
 	case err != nil:
 		return change{}, fmt.Errorf("it cannot be read as %v: %w", x.StateType, err)
-	case strange && !x.confirmed.Load():
+	case strange && !had && !x.confirmed.Load():
 		return change{}, errStrange
 	}
 	// As in any write from this silo, the entries of indexes that it lacks go.
-	kept := slices.DeleteFunc(slices.Clone(listed.entries), func(entry string) bool { return ownerOf(f.keeper.Types[x.GrainType], entry) == nil })
+	kept := slices.DeleteFunc(slices.Clone(listed.entries), func(entry string) bool {
+		return x.owns(entry) || ownerOf(f.keeper.Types[x.GrainType], entry) == nil
+	})
 	entries, err := x.entries(kept, state)
-	if err != nil || len(entries) == len(kept) {
+	if err != nil || !had && len(entries) == len(kept) {
 		return change{}, err
 	}
-	if entries, err = tidy(entries); err != nil {
+	if entries, err = tidy(entries); err != nil || slices.Equal(entries, listed.entries) {
 		return change{}, err
 	}
-	record.Version, record.Entries = store.NewVersion(), listing{listed.written, entries}.encode()
+	record.Version, record.Entries = store.NewVersion(), listing{listed.written, entries}.encodeAlways()
 	c := changeOf(f.keeper.Journal.Prefix(keyspace.Indexes), s.Grain.Key, listed.entries, entries, record.Version)
 	c.ops = append(c.ops, s.Replace(record))
 	return c, nil

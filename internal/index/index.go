@@ -5,9 +5,9 @@
 //   - A state's record lists exactly the entries that the store holds for it.
 //     Whoever replaces the record, on any build, changes the entries in the same
 //     batch, and deletes those of indexes that it does not know. So an entry is
-//     never wrong; it can only be missing. See [Writer].
-//   - While the status of a type calls an index complete, none is missing.
-//     See [Keeper].
+//     never wrong for the shape that it was made in; it can only be missing. See [Writer].
+//   - While the status of a type calls an index complete, none is missing, and all
+//     are of the shape that its hosts have. See [Keeper].
 //
 // docs/storage-format.md describes the records.
 package index
@@ -23,6 +23,7 @@ import (
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/shape"
 )
 
 // Failures that callers can match, also across silos.
@@ -126,6 +127,8 @@ func (x *Index) duplicate(entry, holder string) error {
 // A Hosted is an index together with one constructor of its grain type.
 type Hosted struct {
 	*Index
+	// Upgrades are those of its state. Its entries hold for their last shape only.
+	Upgrades shape.Chain
 	// confirmed is set once the constructor has declared the state that the index expects.
 	confirmed atomic.Bool
 }
@@ -156,6 +159,8 @@ func Check(grainType string, indexes []*Hosted) error {
 			mistakes = append(mistakes, fmt.Errorf("%v: %w", x, x.Mistake))
 		case x.GrainType != grainType:
 			mistakes = append(mistakes, fmt.Errorf("%v was given to another grain type, %s", x, grainType))
+		case x.Upgrades.Confirm(x.StateType) != nil:
+			mistakes = append(mistakes, fmt.Errorf("%v does not fit its state: %w", x, x.Upgrades.Confirm(x.StateType)))
 		case slices.ContainsFunc(indexes[:i], func(earlier *Hosted) bool { return earlier.Name == x.Name }):
 			mistakes = append(mistakes, fmt.Errorf("two indexes are named %q", x.Name))
 		}

@@ -38,7 +38,8 @@ type Config struct {
 
 // A Keeper keeps the status of indexes true, and fills those that are incomplete.
 //
-// Entries go missing only through a silo that hosts the type without the index.
+// Entries go missing only through a silo that hosts the type without the index. A
+// silo with another shape of the state counts as one: entries of its making are redone.
 // Such a silo and a filler cannot overlook each other:
 //
 //   - The silo joins the view, then strikes from the status every index that it
@@ -90,8 +91,8 @@ func (k *Keeper) strike(ctx context.Context) error {
 	for i, grainType := range types {
 		s, readable := statusOf(records[i], keys[i])
 		before := len(s.indexes)
-		maps.DeleteFunc(s.indexes, func(mark string, _ progress) bool {
-			return !slices.ContainsFunc(k.Types[grainType], func(x *Hosted) bool { return x.Mark() == mark })
+		maps.DeleteFunc(s.indexes, func(mark string, p progress) bool {
+			return !slices.ContainsFunc(k.Types[grainType], func(x *Hosted) bool { return x.Mark() == mark && x.Upgrades.Shape() == p.Shape })
 		})
 		if readable && len(s.indexes) == before {
 			continue
@@ -153,7 +154,7 @@ func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
 
 // fill works on one index, and reports whether there is nothing more to do in this view.
 func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, err error) {
-	if x.lacking(k.Members.View()) != nil {
+	if !x.agreed(k.Members.View()) {
 		return true, nil
 	}
 	s, err := readStatus(ctx, k.Journal, x.GrainType)
@@ -161,18 +162,21 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 		return false, err
 	}
 	p, begun := s.indexes[x.Mark()]
+	if p.Shape != x.Upgrades.Shape() { // begun by a silo that then found the hosts at odds
+		p, begun = progress{}, false
+	}
 	switch {
 	case p.Complete:
 		return true, nil
 	case p.Obstacle == "" && k.leftTo(p.Filler):
 		return false, nil
 	case !begun:
-		s.indexes[x.Mark()] = progress{Token: uint64(store.NewVersion()), Filler: k.Self.String()}
+		s.indexes[x.Mark()] = progress{Token: uint64(store.NewVersion()), Shape: x.Upgrades.Shape(), Filler: k.Self.String()}
 		if err := s.save(k.Journal); err != nil {
 			return false, err
 		}
 	}
-	if view, err := k.Members.Refresh(ctx); err != nil || x.lacking(view) != nil {
+	if view, err := k.Members.Refresh(ctx); err != nil || !x.agreed(view) {
 		return false, err
 	}
 	f := filler{k, x, s, k.Journal.Walk(x.GrainType)}

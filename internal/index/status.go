@@ -7,6 +7,7 @@ import (
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/shape"
 	"github.com/granary/granary/store"
 )
 
@@ -22,6 +23,8 @@ type progress struct {
 	// Token tells this filling from every other. It is never 0.
 	Token    uint64
 	Complete bool
+	// Shape is that of the state from which the entries are made.
+	Shape uint8
 	// From is the place in the type's states before which all have their entries.
 	From []byte
 	// Met is set once one of those was the index's state.
@@ -83,4 +86,26 @@ func (x *Index) lacking(view *membership.View) *membership.Member {
 		}
 	}
 	return nil
+}
+
+// agreed reports whether every host of the type has the index, on the same shape.
+func (x *Index) agreed(view *membership.View) bool { return x.lacking(view) == nil && !x.mixed(view) }
+
+// shapeOn returns the shape in which a member writes the index's state.
+func (x *Index) shapeOn(m *membership.Member) (n int) {
+	for m.Hosts(x.GrainType, shape.Mark(x.State, n+1)) {
+		n++
+	}
+	return n
+}
+
+// mixed reports whether the hosts of the type write the state in several shapes.
+func (x *Index) mixed(view *membership.View) bool {
+	shapes := map[int]bool{}
+	for i := range view.Members {
+		if m := &view.Members[i]; m.Hosts(x.GrainType, x.Mark()) {
+			shapes[x.shapeOn(m)] = true
+		}
+	}
+	return len(shapes) > 1
 }

@@ -31,18 +31,19 @@ type Writer struct {
 	// indexes are those of the grain's type, on any of its states.
 	indexes []*Hosted
 	state   string
+	shape   uint8
 	version store.Version
 	listing
 }
 
 // NewWriter returns the writer of a state that was loaded from record, or nil if
-// the state has nothing to do with indexes.
+// the state has nothing to do with indexes. It writes in the record's shape.
 func NewWriter(indexes []*Hosted, state string, record persist.Record) (*Writer, error) {
 	if len(record.Entries) == 0 && !slices.ContainsFunc(indexes, func(x *Hosted) bool { return x.State == state }) {
 		return nil, nil
 	}
 	l, err := listingOf(record)
-	return &Writer{indexes, state, record.Version, l}, err
+	return &Writer{indexes, state, record.Shape, record.Version, l}, err
 }
 
 // A refusalError is an index's objection to a value.
@@ -89,7 +90,7 @@ func (w *Writer) entriesOf(state any) (entries []string, err error) {
 }
 
 func (w *Writer) replace(j *persist.Journal, id ident.GrainID, next listing, payload []byte) error {
-	record := persist.Record{Version: next.written, Value: payload, Entries: next.encode()}
+	record := persist.Record{Version: next.written, Value: payload, Entries: next.encode(), Shape: w.shape}
 	for attempt := 1; ; attempt++ {
 		c := changeOf(j.Prefix(keyspace.Indexes), id.Key, w.entries, next.entries, next.written)
 		err := j.Replace(id, w.state, w.version, record, c.ops)

@@ -49,50 +49,58 @@ func splitStateKey(rest string) (grainKey, name string, ok bool) {
 
 // An envelope is a checksum of all that follows it, a format number, tagged
 // parts, and the payload. Parts are for what describes a payload. This code
-// knows one: its index entries.
+// knows two: its index entries and its shape.
 const (
 	checksumBytes  = 4
 	envelopeFormat = 1
 	endOfParts     = 0
 	entriesTag     = 1
+	shapeTag       = 2
 	envelopeBytes  = checksumBytes + 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// seal appends payload, in its envelope, to the empty slice buffer.
-func seal(buffer, entries, payload []byte) []byte {
+// seal appends r, in its envelope, to the empty slice buffer.
+func seal(buffer []byte, r Record) []byte {
 	record := append(buffer, 0, 0, 0, 0, envelopeFormat)
-	if len(entries) > 0 {
-		record = append(binary.AppendUvarint(append(record, entriesTag), uint64(len(entries))), entries...)
+	if len(r.Entries) > 0 {
+		record = append(binary.AppendUvarint(append(record, entriesTag), uint64(len(r.Entries))), r.Entries...)
 	}
-	record = append(append(record, endOfParts), payload...)
+	if r.Shape > 0 {
+		record = append(record, shapeTag, 1, r.Shape)
+	}
+	record = append(append(record, endOfParts), r.Value...)
 	binary.BigEndian.PutUint32(record, crc32.Checksum(record[checksumBytes:], castagnoli))
 	return record
 }
 
-// unseal opens a record. It refuses one with an unknown part, since the next
-// write would drop it.
-func unseal(record []byte) (entries, payload []byte, err error) {
+// unseal opens a record, leaving its version unset. It refuses one with an unknown
+// part, since the next write would drop it.
+func unseal(record []byte) (r Record, err error) {
 	if len(record) < envelopeBytes {
-		return nil, nil, errors.New("the record is damaged: it is shorter than an envelope")
+		return r, errors.New("the record is damaged: it is shorter than an envelope")
 	}
 	if binary.BigEndian.Uint32(record) != crc32.Checksum(record[checksumBytes:], castagnoli) {
-		return nil, nil, errors.New("the record is damaged: its checksum does not match")
+		return r, errors.New("the record is damaged: its checksum does not match")
 	}
 	if format := record[checksumBytes]; format != envelopeFormat {
-		return nil, nil, fmt.Errorf("a newer Granary wrote the record in format %d; this one reads format %d", format, envelopeFormat)
+		return r, fmt.Errorf("a newer Granary wrote the record in format %d; this one reads format %d", format, envelopeFormat)
 	}
 	rest := record[checksumBytes+1:]
 	if rest[0] == entriesTag {
 		length, n := binary.Uvarint(rest[1:])
 		if n <= 0 || length == 0 || length >= uint64(len(rest)-1-n) {
-			return nil, nil, errors.New("the record is damaged: its index entries have an impossible length")
+			return r, errors.New("the record is damaged: its index entries have an impossible length")
 		}
-		entries, rest = rest[1+n:][:length], rest[1+n:][length:]
+		r.Entries, rest = rest[1+n:][:length], rest[1+n:][length:]
+	}
+	if len(rest) > 3 && rest[0] == shapeTag && rest[1] == 1 && rest[2] > 0 {
+		r.Shape, rest = rest[2], rest[3:]
 	}
 	if rest[0] != endOfParts {
-		return nil, nil, fmt.Errorf("a newer Granary wrote the record with a part (tag %d) that this one cannot keep", rest[0])
+		return Record{}, fmt.Errorf("a newer Granary wrote the record with a part (tag %d) that this one cannot keep", rest[0])
 	}
-	return entries, rest[1:], nil
+	r.Value = rest[1:]
+	return r, nil
 }

@@ -69,16 +69,16 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add([]byte{}, uint(0))
 	f.Add([]byte("payload"), uint(70))
 	f.Fuzz(func(t *testing.T, data []byte, bit uint) {
-		if entries, payload, err := unseal(data); err == nil && !bytes.Equal(seal(nil, entries, payload), data) {
+		if r, err := unseal(data); err == nil && !bytes.Equal(seal(nil, r), data) {
 			t.Fatal("a rewrite would lose part of the record")
 		}
 		half := data[:len(data)/2]
-		record := seal(nil, half, data)
-		if entries, payload, err := unseal(record); err != nil || !bytes.Equal(entries, half) || !bytes.Equal(payload, data) {
-			t.Fatalf("got %q, %v", payload, err)
+		record := seal(nil, Record{Entries: half, Shape: uint8(bit), Value: data})
+		if r, err := unseal(record); err != nil || !bytes.Equal(r.Entries, half) || r.Shape != uint8(bit) || !bytes.Equal(r.Value, data) {
+			t.Fatalf("got %q, %v", r.Value, err)
 		}
 		record[bit/8%uint(len(record))] ^= 1 << (bit % 8)
-		if _, _, err := unseal(record); err == nil {
+		if _, err := unseal(record); err == nil {
 			t.Fatal("a flipped bit went unnoticed")
 		}
 	})

@@ -130,7 +130,7 @@ func (j *Journal) Replace(id ident.GrainID, name string, read store.Version, nex
 	w := j.writes.Get().(*write)
 	op := store.Op{Kind: store.Delete, Key: key, If: read}
 	if next.Version != store.Absent {
-		w.buffer = seal(w.buffer[:0], next.Entries, next.Value)
+		w.buffer = seal(w.buffer[:0], next)
 		op.Kind, op.Value, op.Version = store.Put, w.buffer, next.Version
 	}
 	w.batch = append(append(w.batch[:0], op), more...)

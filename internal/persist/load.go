@@ -21,11 +21,17 @@ type Record struct {
 	Value []byte
 	// Entries is the envelope's list of index entries, if it has one.
 	Entries []byte
+	// Shape counts the upgrades that the payload's type has had.
+	Shape uint8
 }
 
+// Exists reports whether the store holds the state.
+func (r Record) Exists() bool { return r.Version != store.Absent }
+
 func open(stored store.Record) (Record, error) {
-	entries, payload, err := unseal(stored.Value)
-	return Record{Version: stored.Version, Value: payload, Entries: entries}, err
+	r, err := unseal(stored.Value)
+	r.Version = stored.Version
+	return r, err
 }
 
 // A read is one load's share of a round trip.

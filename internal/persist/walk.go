@@ -71,5 +71,5 @@ func (s *Stored) Open() (Record, error) { return open(s.record) }
 
 // Replace returns the operation that stores next, if the state is still as it was met.
 func (s *Stored) Replace(next Record) store.Op {
-	return store.Op{Kind: store.Put, Key: s.record.Key, If: s.record.Version, Value: seal(nil, next.Entries, next.Value), Version: next.Version}
+	return store.Op{Kind: store.Put, Key: s.record.Key, If: s.record.Version, Value: seal(nil, next), Version: next.Version}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/shape"
 	"github.com/granary/granary/placement"
 )
 
@@ -33,6 +34,7 @@ type Hosting struct {
 	// Directory is nil for the built-in one.
 	Directory directory.Directory
 	Indexes   []*index.Hosted
+	Upgrades  shape.Chains
 	// Mistakes are what was wrong with the options.
 	Mistakes []error
 }
@@ -57,7 +59,12 @@ type OptionFunc func(*Hosting)
 func (f OptionFunc) apply(h *Hosting) { f(h) }
 
 // Apply changes h by option.
-func (h *Hosting) Apply(option Option) { option.apply(h) }
+func (h *Hosting) Apply(option Option) {
+	option.apply(h)
+	for _, x := range h.Indexes { // options come in any order
+		x.Upgrades = h.Upgrades[x.State]
+	}
+}
 
 // Check reports what keeps the type from being hosted.
 func (h *Hosting) Check() error {
@@ -65,10 +72,10 @@ func (h *Hosting) Check() error {
 	if h.Workers > 0 && (h.Placement != nil || h.Rebalance || h.Directory != nil) {
 		mistakes = append(mistakes, errors.New("a stateless worker takes no Placement, Rebalance or Directory"))
 	}
-	if h.Workers > 0 && len(h.Indexes) > 0 {
-		mistakes = append(mistakes, errors.New("a stateless worker has no state, so it takes no index"))
+	if h.Workers > 0 && len(h.Indexes)+len(h.Upgrades) > 0 {
+		mistakes = append(mistakes, errors.New("a stateless worker has no state, so it takes no index or upgrade"))
 	}
-	mistakes = append(mistakes, index.Check(h.Type.Name, h.Indexes))
+	mistakes = append(mistakes, index.Check(h.Type.Name, h.Indexes), h.Upgrades.Check())
 	for _, m := range h.Methods {
 		if err := m.plan(); err != nil {
 			mistakes = append(mistakes, fmt.Errorf("method %s: %w", m.describeMethod().name, err))
@@ -120,7 +127,7 @@ func (r *Router) CheckAgreement(view *membership.View) error {
 func (r *Router) Manifest() map[string][]string {
 	manifest := make(map[string][]string, len(r.Hostings))
 	for _, h := range r.Hostings {
-		names := r.marks(h)
+		names := append(r.marks(h), h.Upgrades.Marks()...)
 		for _, m := range h.Methods {
 			names = append(names, m.describeMethod().name)
 		}
@@ -148,7 +155,7 @@ func (r *Router) Specs(registry func(*Hosting) catalog.Registry) []*catalog.Spec
 	for _, h := range r.Hostings {
 		specs = append(specs, &catalog.Spec{
 			Name: h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
-			Placement: h.Placement, Registry: registry(h), Indexes: h.Indexes,
+			Placement: h.Placement, Registry: registry(h), Indexes: h.Indexes, Upgrades: h.Upgrades,
 			Construct: func(a *catalog.Activation) catalog.Instance { return h.Construct(r, a) },
 		})
 	}
