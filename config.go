@@ -24,7 +24,7 @@ import (
 	"github.com/granary/granary/store"
 )
 
-// Config describes a silo. Only Store is required.
+// Config describes a silo or, in part, a client: see [Connect]. Only Store is required.
 type Config struct {
 	// Store holds the cluster's state and membership. Whoever can write to it can
 	// join the cluster.
@@ -141,6 +141,32 @@ func (c Config) settings() (silo.Config, error) {
 		s.TLS = authority.Own(c.Certificates)
 	}
 	return s, errors.Join(mistakes...)
+}
+
+// clientSettings is settings for a client, with defaults filled in.
+func (c Config) clientSettings() (silo.Config, error) {
+	var mistakes []error
+	refuse := func(field string, set bool, why string) {
+		if set {
+			mistakes = append(mistakes, fmt.Errorf("invalid Config.%s: a client %s; leave it out, or use Start", field, why))
+		}
+	}
+	const hostless, portless = "hosts no grains", "listens on no port"
+	refuse("Grains", len(c.Grains) > 0, hostless)
+	refuse("Listen", c.Listen != "", portless)
+	refuse("Advertise", c.Advertise != "", portless)
+	refuse("Labels", len(c.Labels) > 0, hostless)
+	refuse("StuckTimeout", c.StuckTimeout != 0, hostless)
+	refuse("Incoming", len(c.Incoming) > 0, hostless)
+	refuse("Limits.GrainCalls", c.Limits.GrainCalls != 0, hostless)
+	refuse("Limits.GrainBytes", c.Limits.GrainBytes != 0, hostless)
+	refuse("Limits.SiloCalls", c.Limits.SiloCalls != 0, hostless)
+	refuse("Limits.SiloBytes", c.Limits.SiloBytes != 0, hostless)
+	s, err := Config{
+		Store: c.Store, Cluster: c.Cluster, Certificates: c.Certificates, Outgoing: c.Outgoing, Logger: c.Logger,
+		Limits: Limits{Depth: c.Limits.Depth},
+	}.withDefaults().settings()
+	return s, errors.Join(append(mistakes, err)...)
 }
 
 func checkStore(s store.Store) error {

@@ -27,8 +27,8 @@ var (
 	ErrConflict = fault.ErrConflict
 	// ErrPanic means that the grain's code panicked. Its silo logs the stack.
 	ErrPanic = fault.ErrPanic
-	// ErrStopped means that the caller's silo has stopped, or the last silo that
-	// hosts the grain is stopping.
+	// ErrStopped means that the caller's silo has stopped or its client is closed,
+	// or that the last silo that hosts the grain is stopping.
 	ErrStopped = fault.ErrStopped
 )
 

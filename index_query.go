@@ -40,7 +40,7 @@ func grainTypeOf[R Ref]() (string, error) {
 // mistake includes that of [grainTypeOf].
 func query[R Ref](ctx context.Context, c Caller, what any, mistake error, limit int, read func(context.Context, index.Source) (index.Page, error)) (Page[R], error) {
 	err := mistake
-	if s, isSilo := c.(*Silo); c == nil || isSilo && s == nil {
+	if router.IsNil(c) {
 		err = errors.New("the caller is nil")
 	}
 	var found index.Page

@@ -15,7 +15,8 @@ import (
 // passed in calls and kept in state.
 type SiloID = ident.SiloID
 
-// A Caller is what a reference makes its calls from: a [*Silo] or a [*Grain].
+// A Caller is what a reference makes its calls from: a [*Silo], a [*Client] or
+// a [*Grain].
 type Caller interface{ router.Caller }
 
 type anchor = router.Anchor

@@ -7,17 +7,20 @@ import (
 	"github.com/granary/granary/internal/simcluster"
 )
 
-// Kill ends a silo as kill -9 would: no hook runs, and its peers must find out.
-func (c *Cluster) Kill(s *granary.Silo) { c.cluster.Kill(s) }
+// Kill ends a silo or a client as kill -9 would: no hook runs, and its peers must
+// find out.
+func (c *Cluster) Kill(s granary.Caller) { c.cluster.Kill(s) }
 
-// Isolate cuts a silo off from its peers and from the store, until [Cluster.Heal].
-func (c *Cluster) Isolate(s *granary.Silo) { c.cluster.Isolate(s) }
+// Isolate cuts a silo or a client off from all the others and from the store,
+// until [Cluster.Heal].
+func (c *Cluster) Isolate(s granary.Caller) { c.cluster.Isolate(s) }
 
-// Pause makes a silo's network and store operations hang for d, and returns at
-// once. Its goroutines and timers keep running.
-func (c *Cluster) Pause(s *granary.Silo, d time.Duration) { c.cluster.Pause(s, d) }
+// Pause makes the network and store operations of a silo or a client hang for d,
+// and returns at once. Its goroutines and timers keep running.
+func (c *Cluster) Pause(s granary.Caller, d time.Duration) { c.cluster.Pause(s, d) }
 
-// Faults are what [Cluster.Shake] does at random. A zero field means none.
+// Faults are what [Cluster.Shake] does at random. A zero field means none. They
+// strike clients as they do silos.
 type Faults struct {
 	// NetworkDelay is the longest that a message between silos takes.
 	NetworkDelay time.Duration

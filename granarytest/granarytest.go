@@ -22,6 +22,7 @@ type Config struct {
 	Grains []granary.GrainType
 	// Configure, if set, adjusts each silo's settings before it starts: its
 	// filters, limits or logger, say. By default warnings go to the test's log.
+	// It runs for each client too, which takes the settings that clients have.
 	Configure func(*granary.Config)
 }
 
@@ -46,6 +47,9 @@ func (c *Cluster) Add(grains ...granary.GrainType) *granary.Silo { return c.clus
 
 // AddCaller starts another silo that hosts nothing, as a front end would.
 func (c *Cluster) AddCaller() *granary.Silo { return c.cluster.Add([]granary.GrainType{}...) }
+
+// Connect returns a client of the cluster, which is closed when the test ends.
+func (c *Cluster) Connect() *granary.Client { return c.cluster.Connect() }
 
 // Stop stops a silo gracefully. To see the error of a stop that cannot finish,
 // call the silo's own Stop.

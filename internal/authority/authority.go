@@ -54,6 +54,9 @@ type Authority struct {
 	cluster string
 	log     *slog.Logger
 	now     func() time.Time
+	// client is set if it only reads, and fresh is how long what it reads serves.
+	client bool
+	fresh  time.Duration
 
 	open  context.Context
 	close context.CancelFunc
@@ -74,19 +77,28 @@ func Open(ctx context.Context, control store.Table, cluster string, log *slog.Lo
 }
 
 func open(ctx context.Context, control store.Table, cluster string, log *slog.Logger, now func() time.Time) (*Authority, error) {
+	a := newAuthority(control, cluster, log, now)
+	err := a.readRoots(ctx)
+	if err == nil {
+		err = a.issue(a.fresh)
+	}
+	if err != nil {
+		return nil, a.failedToOpen(err)
+	}
+	return a, nil
+}
+
+func newAuthority(control store.Table, cluster string, log *slog.Logger, now func() time.Time) *Authority {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	a := &Authority{control: control, cluster: cluster, log: log, now: now, turn: make(chan struct{}, 1)}
-	err := a.readRoots(ctx)
-	if err == nil {
-		err = a.issue(refreshEvery)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the certificate authority of cluster %s: %w", ident.Printable(cluster), err)
-	}
+	a := &Authority{control: control, cluster: cluster, log: log, now: now, fresh: refreshEvery, turn: make(chan struct{}, 1)}
 	a.open, a.close = context.WithCancel(context.Background())
-	return a, nil
+	return a
+}
+
+func (a *Authority) failedToOpen(err error) error {
+	return fmt.Errorf("the certificate authority of cluster %s: %w", ident.Printable(a.cluster), err)
 }
 
 // TLS returns a configuration, for both ends of a connection, that admits the
@@ -113,13 +125,16 @@ func (a *Authority) credentials() (*tls.Certificate, *x509.CertPool, error) {
 
 func (a *Authority) refresh() error {
 	if a.open.Err() != nil {
-		return a.issue(refreshEvery)
+		return a.issue(a.fresh)
 	}
 	ctx, cancel := context.WithTimeout(a.open, storeTimeout)
 	defer cancel()
 	outage := a.readRoots(ctx)
 	if outage == nil {
-		return a.issue(refreshEvery)
+		return a.issue(a.fresh)
+	}
+	if len(a.roots) == 0 {
+		return outage
 	}
 	if err := a.issue(retryEvery); err != nil {
 		return fmt.Errorf("%w, and reading newer ones failed: %w", err, outage)

@@ -33,7 +33,7 @@ type storedRoot struct {
 	Seed        []byte `json:"seed"`        // of the Ed25519 key
 }
 
-// readRoots loads the roots, first adding one if none is young. Of silos that
+// readRoots loads the roots, to which a silo first adds one if none is young. Of silos that
 // race to add one, the conditional write lets one win, and the others read again.
 func (a *Authority) readRoots(ctx context.Context) error {
 	key := keyspace.Authority.Prefix(a.cluster)
@@ -48,9 +48,11 @@ func (a *Authority) readRoots(ctx context.Context) error {
 				return fmt.Errorf("its record in the store cannot be read: %w", err)
 			}
 			a.roots = roots
+		} else if a.client {
+			return errNoAuthority
 		}
 		now := a.now()
-		if slices.ContainsFunc(roots, func(r root) bool { return r.canSign(now) && r.age(now) < rootRenewal }) {
+		if a.client || slices.ContainsFunc(roots, func(r root) bool { return r.canSign(now) && r.age(now) < rootRenewal }) {
 			return nil
 		}
 

@@ -18,11 +18,11 @@ func Own(credentials func() (*tls.Certificate, *x509.CertPool, error)) *tls.Conf
 		cert, roots, err := credentials()
 		switch {
 		case err != nil:
-			return nil, nil, fmt.Errorf("loading this silo's certificate: %w", err)
+			return nil, nil, fmt.Errorf("loading this end's certificate: %w", err)
 		case cert == nil || len(cert.Certificate) == 0:
-			return nil, nil, errors.New("this silo was given no certificate")
+			return nil, nil, errors.New("this end was given no certificate")
 		case roots == nil: // It would stand for the system's, and admit the world.
-			return nil, nil, errors.New("this silo was given no root certificates")
+			return nil, nil, errors.New("this end was given no root certificates")
 		}
 		return cert, roots, nil
 	}

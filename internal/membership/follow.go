@@ -60,6 +60,8 @@ func (n *Node) catchUp(ctx context.Context) error {
 	select {
 	case <-r.done:
 		return r.err
+	case <-n.open.Done():
+		return ErrLeaseEnded
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -67,7 +69,7 @@ func (n *Node) catchUp(ctx context.Context) error {
 
 // follow reads the log whenever it is told of news, and once a beat in case it
 // was not told.
-func (n *Node) follow() {
+func (n *Node) follow(read func() error) {
 	reads := outage{doing: "read membership"}
 	poll := time.NewTimer(beatEvery)
 	defer poll.Stop()
@@ -77,7 +79,7 @@ func (n *Node) follow() {
 		n.nextRead = nil
 		n.mu.Unlock()
 
-		err := n.read()
+		err := read()
 		n.note(&reads, err)
 		if waiting != nil {
 			waiting.err = err
@@ -128,19 +130,22 @@ func (n *Node) publish(r *roster) {
 	if r.View == n.View().Number || n.life.Err() != nil {
 		return
 	}
-	v := r.view()
-	n.cfg.OnView(v)
-	n.view.Store(v)
-	n.mu.Lock()
-	close(n.published)
-	n.published = make(chan struct{})
-	n.mu.Unlock()
+	n.show(r.view())
 	if !closed(n.admitted) {
 		// Whoever learns of the admission must find the silo in the roster.
 		n.roster.Store(r)
 		close(n.admitted)
 		n.revised.raise()
 	}
+}
+
+func (n *Node) show(v *View) {
+	n.cfg.OnView(v)
+	n.view.Store(v)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	close(n.published)
+	n.published = make(chan struct{})
 }
 
 // An outage is a run of failures of one kind of request to the store.

@@ -38,7 +38,7 @@ func (n *Node) join(ctx context.Context) error {
 	if err := n.locks.hold(n.cfg.Self.ID); err != nil {
 		n.log.Warn("this silo has no lock file, so a crash will take seconds to notice", "error", err)
 	}
-	n.spawn(n.follow)
+	n.spawn(func() { n.follow(n.read) })
 	n.living.Go(n.pulse)
 	n.living.Go(n.detect)
 	n.spawn(n.living.Wait)

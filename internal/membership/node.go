@@ -50,7 +50,7 @@ type Config struct {
 // A Node is one life of one silo in its cluster's membership.
 //
 // Three loops run it: follow reads the log and publishes views, pulse renews
-// the lease, and detect drives the detector.
+// the lease, and detect drives the detector. See [Observe] for one that only follows.
 type Node struct {
 	cfg    Config
 	log    *slog.Logger

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	errNoGrain   = errors.New("the reference is zero; get one from the generated Get function, with a silo or a grain")
+	errNoGrain   = errors.New("the reference is zero; get one from the generated Get function, with a silo, a client or a grain")
 	errNoContext = errors.New("the context is nil")
 )
 

@@ -35,7 +35,7 @@ func (in *inbound) forward(body []byte, to ident.SiloID) {
 		defer r.routing.Add(-1)
 		if in.link.conn != nil && h.forwards == 0 {
 			stale, _ := codec.Marshal(c.id())
-			_ = in.link.conn.Send(c.ctx, staleService, transport.Message{Body: stale}) // only a hint
+			in.link.conn.Hint(staleService, stale) // a frozen sender must not hold up the lane
 		}
 		if c.forwards > promptAttempts {
 			time.Sleep(min(firstPause<<c.forwards, lastPause))

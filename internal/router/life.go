@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/transport"
 )
@@ -20,9 +21,11 @@ import (
 type Parts struct {
 	Scheduler *scheduler.Scheduler
 	Catalog   *catalog.Catalog
-	Directory *directory.Directory
-	Members   *membership.Node
-	Balancer  *balance.Balancer
+	Directory interface {
+		Owner(ident.GrainID) ident.SiloID
+	}
+	Members  *membership.Node
+	Balancer *balance.Balancer
 	// Transport returns the node, which cannot be started before its handlers exist.
 	Transport func() *transport.Node
 }
@@ -32,6 +35,9 @@ type Life struct {
 	Parts
 	router *Router
 	self   ident.SiloID
+	// client is set if the life is no member, and has no Catalog.
+	client  bool
+	journal *persist.Journal
 	// hosted is indexed by Type.index, and served by a method's full name.
 	hosted []*hosted
 	served map[string]served
@@ -59,10 +65,7 @@ type served struct {
 // NewLife prepares a life. It serves other silos at once, and makes the
 // router's calls after [Life.Begin].
 func (r *Router) NewLife(parts Parts) *Life {
-	l := &Life{
-		Parts: parts, router: r, self: parts.Catalog.Self, served: map[string]served{},
-		cache: directory.NewCache(), candidates: xsync.NewMap[string, *candidates](),
-	}
+	l := r.newLife(parts.Catalog.Self, parts.Catalog.Journal, parts)
 	for _, hosting := range r.Hostings {
 		h := &hosted{Hosting: hosting, table: parts.Catalog.Table(hosting.Type.Name)}
 		for len(l.hosted) <= h.Type.index {
@@ -76,6 +79,13 @@ func (r *Router) NewLife(parts Parts) *Life {
 		}
 	}
 	return l
+}
+
+func (r *Router) newLife(self ident.SiloID, journal *persist.Journal, parts Parts) *Life {
+	return &Life{
+		Parts: parts, router: r, self: self, journal: journal, served: map[string]served{},
+		cache: directory.NewCache(), candidates: xsync.NewMap[string, *candidates](),
+	}
 }
 
 // Begin makes l the life that the router calls through.

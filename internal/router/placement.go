@@ -110,14 +110,17 @@ type candidates struct {
 	view             *membership.View
 	active, draining []ident.SiloID
 	stateless        bool
+	// everHosted is set if any silo had the method, in this view or one used before.
+	everHosted bool
 	// own is nil unless this silo has the method.
 	own *hosted
 }
 
 func (l *Life) candidatesFor(s *signature) *candidates {
 	view := l.Members.View()
-	if c, ok := l.candidates.Load(s.fullName); ok && c.view == view {
-		return c
+	last, ok := l.candidates.Load(s.fullName)
+	if ok && last.view == view {
+		return last
 	}
 	c := &candidates{view: view, own: l.served[s.fullName].hosted}
 	for _, m := range view.Members {
@@ -131,6 +134,7 @@ func (l *Life) candidatesFor(s *signature) *candidates {
 		}
 		c.stateless = c.stateless || m.Hosts(s.grainType.Name, statelessMark)
 	}
+	c.everHosted = len(c.active)+len(c.draining) > 0 || ok && last.everHosted
 	l.candidates.Store(s.fullName, c)
 	return c
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/granary/granary/internal/scheduler"
 )
 
+var errNotStarted = errors.New("the caller is not a started silo, a connected client or a grain")
+
 // Site returns where the references of the silo itself make their calls from.
 func (r *Router) Site() ident.Site { return &r.origin }
 
@@ -20,7 +22,7 @@ func (r *Router) Site() ident.Site { return &r.origin }
 func (o *Origin) Query(ctx context.Context, read func(context.Context, index.Source) error) error {
 	switch {
 	case o.router == nil:
-		return errors.New("the caller is not a started silo or a grain")
+		return errNotStarted
 	case ctx == nil:
 		return errNoContext
 	}
@@ -31,8 +33,8 @@ func (o *Origin) Query(ctx context.Context, read func(context.Context, index.Sou
 			defer cancel()
 		}
 		for ctx.Err() == nil {
-			if o.activation == nil && o.router.stopped.Load() {
-				return fault.ErrStopped
+			if err := o.router.whyStopped(); o.activation == nil && err != nil {
+				return err
 			}
 			err := read(ctx, index.Source{Journal: o.Journal(), Members: o.router.life.Load().Members})
 			if o.activation != nil || !errors.Is(err, fault.ErrStopped) {

@@ -96,17 +96,21 @@ const (
 func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
 	r.routing.Add(1)
 	defer r.routing.Add(-1)
-	if r.stopped.Load() && c.forwards == 0 {
-		return reply{}, c.giveUp(fault.ErrStopped)
+	if err := r.whyStopped(); err != nil && c.forwards == 0 {
+		return reply{}, c.giveUp(err)
 	}
 	for attempt, pause := 1, firstPause; ; attempt++ {
 		answer, next, setback, err := life.attempt(c, a)
 		if err != nil {
+			if stopped := r.whyStopped(); stopped != nil && errors.Is(err, fault.ErrStopped) {
+				err = stopped // in the words of the silo or client, not the transport's
+			}
 			return reply{}, c.giveUp(err)
 		}
 		if setback == nil {
 			return answer, nil
 		}
+		setback = life.explain(setback)
 		if attempt >= promptAttempts {
 			sleep(c.ctx, min(pause, time.Until(c.deadline)))
 			pause = min(2*pause, lastPause)
@@ -115,8 +119,8 @@ func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
 		if err = scheduler.Why(c.ctx); err == nil && !c.now.Before(c.deadline) {
 			err = context.DeadlineExceeded
 		}
-		if life = r.life.Load(); err == nil && r.stopped.Load() && life.over.Load() {
-			err = fault.ErrStopped
+		if life = r.life.Load(); err == nil && r.whyStopped() != nil && life.over.Load() {
+			return reply{}, c.giveUp(r.whyStopped())
 		}
 		if err != nil {
 			return reply{}, c.giveUp(fmt.Errorf("%w; the last attempt: %v", err, setback)) //nolint:errorlint // the setback is only context
@@ -181,6 +185,11 @@ func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err
 			answer.release()
 			return reply{}, l.redirect(c.id(), a.silo, ident.SiloID{}), setback, nil
 		}
+	case failed:
+		if setback = l.lastHostStopping(answer.body[1:]); setback != nil {
+			answer.release()
+			return reply{}, l.redirect(c.id(), a.silo, ident.SiloID{}), setback, nil
+		}
 	default:
 	}
 	return answer, next, nil, nil
@@ -197,12 +206,8 @@ func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	ctx, cancel := context.WithDeadline(c.ctx, c.deadline)
 	defer cancel()
 	if a.silo.IsZero() {
-		view, err := l.Members.Refresh(ctx)
-		if err != nil {
-			return a, fmt.Errorf("looking for a silo that hosts the grain: %w", err), nil
-		}
-		if a = l.aim(c.ctx, c.signature, c.key, c.depth, true); a.silo.IsZero() {
-			return a, nil, whyNoCandidate(view, c.signature)
+		if a, setback, err = l.aimAfresh(ctx, c); a.silo.IsZero() {
+			return a, setback, err
 		}
 	}
 	if a.known || !c.OneWay {
@@ -223,10 +228,29 @@ func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	}
 	// A draining silo's entries are removed in the background. Passing the call
 	// back and forth meanwhile would use up its forwards.
-	if own := l.Catalog.Table(c.grainType.Name); host == l.self && a.silo != l.self && l.draining.Load() && own.Find(c.key) == nil {
+	if host == l.self && a.silo != l.self && l.draining.Load() && l.Catalog.Table(c.grainType.Name).Find(c.key) == nil {
 		return a, errMoving, nil
 	}
 	return l.redirect(c.id(), a.silo, host), nil, nil
+}
+
+// aimAfresh aims by the view that is in the store.
+func (l *Life) aimAfresh(ctx context.Context, c *outbound) (a aim, setback, err error) {
+	view, err := l.Members.Refresh(ctx)
+	if err == nil {
+		if a = l.aim(c.ctx, c.signature, c.key, c.depth, true); !a.silo.IsZero() {
+			return a, nil, nil
+		}
+	}
+	switch vacancy := l.vacancy(c.signature); {
+	case vacancy != nil && (err == nil || ctx.Err() != nil):
+		return a, vacancy, nil
+	case err != nil:
+		return a, fmt.Errorf("looking for a silo that hosts the grain: %w", err), nil
+	case l.client && len(l.candidatesFor(c.signature).active) > 0:
+		return a, errMoving, nil // one has come this very moment
+	}
+	return a, nil, whyNoCandidate(view, c.signature)
 }
 
 var errEmptyReply = fmt.Errorf("%w: the reply is empty", transport.ErrLost)

@@ -9,13 +9,16 @@ package router
 import (
 	"context"
 	"log/slog"
+	"reflect"
 	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/store"
 )
 
 // A Filter runs around a call. Args is the struct of the call's arguments.
@@ -23,6 +26,8 @@ type Filter func(ctx context.Context, grain ident.GrainID, method string, args a
 
 // Config holds what stays the same when a silo rejoins its cluster.
 type Config struct {
+	Cluster  string
+	Store    store.Store
 	Hostings []*Hosting
 	// Directories identifies, by grain type, those that are not the built-in one.
 	Directories        map[string]uint64
@@ -33,13 +38,14 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// A Router makes the calls of one silo, through all its lives.
+// A Router makes the calls of one client, or of one silo through all its lives.
 type Router struct {
 	Config
 	// origin is the silo's own, which arguments are bound to.
-	origin  Origin
-	life    atomic.Pointer[Life]
-	stopped atomic.Bool
+	origin Origin
+	life   atomic.Pointer[Life]
+	// stopped holds the cause with which new calls are refused.
+	stopped atomic.Pointer[error]
 
 	_ [64]byte // keeps what encoded calls write off the line that every call reads
 
@@ -72,9 +78,19 @@ func (r *Router) logOneWay(last *atomic.Int64, message string, args ...any) {
 	}
 }
 
+// Refuse makes new calls fail with cause, unless they fail already.
+func (r *Router) Refuse(cause error) { r.stopped.CompareAndSwap(nil, &cause) }
+
+func (r *Router) whyStopped() error {
+	if cause := r.stopped.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
 // Stop refuses new calls, and waits until ctx ends for those on their way.
 func (r *Router) Stop(ctx context.Context) {
-	r.stopped.Store(true)
+	r.Refuse(fault.ErrStopped)
 	for r.routing.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
@@ -103,7 +119,7 @@ func (o *Origin) Journal() *persist.Journal {
 	if o.activation != nil {
 		return o.activation.Journal()
 	}
-	return o.router.life.Load().Catalog.Journal
+	return o.router.life.Load().journal
 }
 
 // A Caller is something that calls can be made from.
@@ -113,6 +129,12 @@ type Caller interface{ origin() *Origin }
 type Anchor struct{ bound Origin }
 
 func (a *Anchor) origin() *Origin { return &a.bound }
+
+// IsNil reports whether c is nil or a nil pointer, as after a failed start.
+func IsNil(c Caller) bool {
+	v := reflect.ValueOf(c)
+	return c == nil || v.Kind() == reflect.Pointer && v.IsNil()
+}
 
 // OriginOf returns where c makes its calls from.
 func OriginOf(c Caller) *Origin { return c.origin() }

@@ -1,5 +1,6 @@
 // Package silo wires the parts of a silo together, starts and stops them in
-// order, and rejoins the cluster after an eviction.
+// order, and rejoins the cluster after an eviction. It wires a client from some of
+// the same parts.
 package silo
 
 import (
@@ -70,6 +71,7 @@ func Start(ctx context.Context, config Config) (*Silo, error) {
 		return nil, err
 	}
 	s.router = router.New(router.Config{
+		Cluster: config.Cluster, Store: config.Store,
 		Hostings: config.Hostings, Directories: directories, Incoming: config.Incoming, Outgoing: config.Outgoing,
 		AlwaysEncode: s.env.AlwaysEncode, Pool: &s.pool, Logger: config.Logger,
 	})

@@ -11,18 +11,22 @@ import (
 	"github.com/granary/granary"
 )
 
-// Kill cuts the silo's ways out first, so that its end tells nobody anything.
-func (c *Cluster) Kill(s *granary.Silo) {
+// Kill cuts a silo's or client's ways out first, so that its end tells nobody anything.
+func (c *Cluster) Kill(s granary.Caller) {
 	c.t.Helper()
 	m := c.member(s)
 	m.killed.Store(true)
 	m.store.Cut()
 	m.host.Kill()
-	m.silo.Kill()
+	if client, ok := s.(*granary.Client); ok {
+		_ = client.Close() // whatever it reports, a killed process would not
+	} else {
+		m.silo.Kill()
+	}
 }
 
 // Isolate fails the silo's store operations, and holds its messages.
-func (c *Cluster) Isolate(s *granary.Silo) {
+func (c *Cluster) Isolate(s granary.Caller) {
 	c.t.Helper()
 	m := c.member(s)
 	m.store.Cut()
@@ -30,7 +34,7 @@ func (c *Cluster) Isolate(s *granary.Silo) {
 }
 
 // Pause holds the silo's store operations and its messages.
-func (c *Cluster) Pause(s *granary.Silo, d time.Duration) {
+func (c *Cluster) Pause(s granary.Caller, d time.Duration) {
 	c.t.Helper()
 	c.member(s).pause(d)
 }
@@ -84,7 +88,7 @@ func (c *Cluster) Shake(f Faults) {
 	defer c.mu.Unlock()
 	c.storm = s
 	c.network.SetDelay(f.NetworkDelay)
-	for _, m := range c.members {
+	for _, m := range slices.Concat(c.members, c.clients) {
 		s.reach(m)
 	}
 	c.strike(ctx, f.DisconnectEvery, func(m *member, _ *rand.Rand) { m.host.Break() })
@@ -97,7 +101,7 @@ func (s *storm) reach(m *member) {
 	}
 }
 
-// strike hits a running silo, at random times with the given mean, until ctx ends.
+// strike hits a running silo or client, at random times with the given mean, until ctx ends.
 func (c *Cluster) strike(ctx context.Context, every time.Duration, hit func(*member, *rand.Rand)) {
 	if every == 0 {
 		return
@@ -110,7 +114,7 @@ func (c *Cluster) strike(ctx context.Context, every time.Duration, hit func(*mem
 				return
 			case <-time.After(time.Duration(random.ExpFloat64() * float64(every))):
 			}
-			if running := slices.DeleteFunc(c.all(), func(m *member) bool { return !m.silo.Running() }); len(running) > 0 {
+			if running := slices.DeleteFunc(c.all(), func(m *member) bool { return !m.running() }); len(running) > 0 {
 				hit(running[random.IntN(len(running))], random)
 			}
 		}

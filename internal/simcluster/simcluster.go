@@ -52,16 +52,18 @@ type Cluster struct {
 
 	mu      sync.Mutex
 	members []*member
-	hosts   int
+	clients []*member
+	// hosts and connects number the hosts of silos and of clients.
+	hosts, connects int
 	// paths has every way to the store, those of failed starts included.
 	paths []*sim.Store
 	storm *storm
 }
 
-// A member is a silo with its own ways to the network and the store.
+// A member is a silo or a client, with its own ways to the network and the store.
 type member struct {
-	public *granary.Silo
-	silo   *silo.Silo
+	public granary.Caller
+	silo   *silo.Silo // nil for a client
 	host   *sim.Host
 	store  *sim.Store
 	killed atomic.Bool
@@ -106,13 +108,30 @@ func (c *Cluster) Start(host string, grains ...granary.GrainType) (*granary.Silo
 	if grains == nil {
 		grains = c.config.Grains
 	}
-	m := &member{store: sim.NewStore(c.config.Store)}
 	c.mu.Lock()
 	host = cmp.Or(host, fmt.Sprint("silo", c.hosts))
 	c.hosts++
+	c.mu.Unlock()
+	m, config := c.newMember(host, grains)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	s, err := granary.Start(silo.WithEnvironment(ctx, silo.Environment{
+		Network: m.host, Now: c.now, AlwaysEncode: !c.config.CopyLocally, Started: func(s *silo.Silo) { m.silo = s },
+	}), config)
+	if err != nil {
+		return nil, err
+	}
+	m.public = s
+	c.enlist(&c.members, m)
+	return s, nil
+}
+
+// newMember also returns the settings of a silo on that host.
+func (c *Cluster) newMember(host string, grains []granary.GrainType) (*member, granary.Config) {
+	m := &member{store: sim.NewStore(c.config.Store), host: c.network.Host(host)}
+	c.mu.Lock()
 	c.paths = append(c.paths, m.store)
 	c.mu.Unlock()
-	m.host = c.network.Host(host)
 	config := granary.Config{
 		Store: m.store, Grains: grains, Listen: host + ":4100",
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
@@ -120,46 +139,47 @@ func (c *Cluster) Start(host string, grains ...granary.GrainType) (*granary.Silo
 	if c.config.Configure != nil {
 		c.config.Configure(&config)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	var err error
-	m.public, err = granary.Start(silo.WithEnvironment(ctx, silo.Environment{
-		Network: m.host, Now: c.now, AlwaysEncode: !c.config.CopyLocally, Started: func(s *silo.Silo) { m.silo = s },
-	}), config)
-	if err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.members = append(c.members, m)
-	c.storm.reach(m)
-	return m.public, nil
+	return m, config
 }
 
-func (c *Cluster) all() []*member {
+func (c *Cluster) enlist(list *[]*member, m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*list = append(*list, m)
+	c.storm.reach(m)
+}
+
+func (c *Cluster) silos() []*member {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.members)
 }
 
+// all returns the clients, and then the silos.
+func (c *Cluster) all() []*member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Concat(c.clients, c.members)
+}
+
 // Silo counts stopped silos too.
 func (c *Cluster) Silo(i int) *granary.Silo {
 	c.t.Helper()
-	members := c.all()
+	members := c.silos()
 	if i < 0 || i >= len(members) {
 		c.t.Fatalf("granarytest: there is no silo %d; %d were started", i, len(members))
 	}
-	return members[i].public
+	return members[i].public.(*granary.Silo)
 }
 
-func (c *Cluster) member(s *granary.Silo) *member {
+func (c *Cluster) member(s granary.Caller) *member {
 	c.t.Helper()
 	for _, m := range c.all() {
 		if m.public == s {
 			return m
 		}
 	}
-	c.t.Fatal("granarytest: the silo is not one of this cluster's")
+	c.t.Fatal("granarytest: the silo or client is not one of this cluster's")
 	return nil
 }
 
@@ -168,7 +188,8 @@ func (c *Cluster) Stop(s *granary.Silo) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if err := c.member(s).public.Stop(ctx); err != nil {
+	c.member(s) // it must be ours
+	if err := s.Stop(ctx); err != nil {
 		c.t.Error(err)
 	}
 }
@@ -187,11 +208,11 @@ func (c *Cluster) now() time.Time { return time.Now().Add(time.Duration(c.skew.L
 // Store returns the store that the silos share, free of any fault.
 func (c *Cluster) Store() store.Store { return c.config.Store }
 
-// StoreOf returns one silo's path to the store, for scripting its faults.
-func (c *Cluster) StoreOf(s *granary.Silo) *sim.Store { return c.member(s).store }
+// StoreOf returns a silo's or client's path to the store, for scripting its faults.
+func (c *Cluster) StoreOf(s granary.Caller) *sim.Store { return c.member(s).store }
 
-// HostOf returns one silo's place on the network.
-func (c *Cluster) HostOf(s *granary.Silo) *sim.Host { return c.member(s).host }
+// HostOf returns a silo's or client's place on the network.
+func (c *Cluster) HostOf(s granary.Caller) *sim.Host { return c.member(s).host }
 
 // Network returns the network between the silos.
 func (c *Cluster) Network() *sim.Network { return c.network }
@@ -201,7 +222,7 @@ func (c *Cluster) Audit() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var running []*silo.Silo
-	for _, m := range c.all() {
+	for _, m := range c.silos() {
 		if m.silo.Running() {
 			running = append(running, m.silo)
 		}
@@ -212,7 +233,12 @@ func (c *Cluster) Audit() error {
 func (c *Cluster) close() {
 	c.Heal()
 	for _, m := range c.all() {
-		c.Stop(m.public)
+		switch public := m.public.(type) {
+		case *granary.Client:
+			_ = public.Close() // it says only that a silo was slow, as the test may have made one
+		case *granary.Silo:
+			c.Stop(public)
+		}
 	}
 	for _, path := range c.paths {
 		_ = path.Close() // it only waits

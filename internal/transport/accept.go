@@ -58,9 +58,9 @@ func (n *Node) admit(socket net.Conn) error {
 	err := s.within(ctx, func() error {
 		peer, err := n.vet(s)
 		if err == nil {
-			c = n.newConn(peer, s)
-			c.accepted = true
-			c.out.add(n.hello(peer))
+			c = n.newConn(peer.From, s)
+			c.accepted, c.fromClient = true, peer.Client
+			c.out.add(n.hello(peer.From))
 		}
 		return err
 	})
@@ -72,6 +72,11 @@ func (n *Node) admit(socket net.Conn) error {
 	if n.listening.Err() != nil {
 		n.mu.Unlock()
 		return errClosed
+	}
+	if full := n.turnAway(); full != "" && c.fromClient {
+		n.mu.Unlock()
+		s.link.holding = false
+		return errors.Join(errors.New(full), s.within(ctx, func() error { return s.writeHello(n.helloOrRefusal(c.peer, full)) }))
 	}
 	n.run(c)
 	n.mu.Unlock()

@@ -75,6 +75,17 @@ func (c *Conn) Send(ctx context.Context, s Service, m Message) error {
 	return nil
 }
 
+// Hint is [Conn.Send] for a small message that is better dropped than waited for.
+func (c *Conn) Hint(s Service, body []byte) {
+	f := outgoing{frame: frame{kind: kindRequest, service: s, Message: Message{Body: body}}}
+	f.prepare()
+	c.mu.Lock()
+	if c.refusal == nil && c.out.hasRoom(&f) {
+		c.enqueue(&f)
+	}
+	c.unlockAndFlush()
+}
+
 // Tag returns the tag of the call that the peer knows by id, or nil if that call
 // is no longer pending.
 func (c *Conn) Tag(id uint64) any {

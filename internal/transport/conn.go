@@ -31,6 +31,10 @@ type Conn struct {
 	stream io.ReadWriter // TLS over link
 	// accepted is set if the peer dialed.
 	accepted bool
+	// fromClient is set if the peer is a client, and silence counts the pulses since
+	// it last said that it is alive.
+	fromClient bool
+	silence    atomic.Int32
 
 	wake  chan struct{} // hands the write turn to the writer; never full
 	ended chan struct{}
@@ -57,6 +61,13 @@ type closingSteps struct{ closing, settled, end bool }
 
 // closingTimeout is how long a peer may take to acknowledge a graceful close.
 const closingTimeout = 10 * time.Second
+
+func (c *Conn) closingTimeout() time.Duration {
+	if c.fromClient {
+		return clientClosingTimeout
+	}
+	return closingTimeout
+}
 
 var errPeerClosing = fmt.Errorf("%w: it is stopping", ErrGone)
 
@@ -93,7 +104,7 @@ func (c *Conn) beginClosing(why error) {
 		c.signal(kindClosing, 0)
 		c.said.closing = true
 		if !c.heard.closing {
-			c.turn.closeBy = time.Now().Add(closingTimeout)
+			c.turn.closeBy = time.Now().Add(c.closingTimeout())
 			c.setReadDeadline()
 		}
 	}
@@ -150,9 +161,13 @@ func (c *Conn) unlockAndEndIfDone() {
 // broke ends a connection that failed, and reports it.
 func (c *Conn) broke(err error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("the peer did not acknowledge the close within %v", closingTimeout)
+		err = fmt.Errorf("the peer did not acknowledge the close within %v", c.closingTimeout())
 	}
-	if c.end(fmt.Errorf("the connection broke: %w", err)) {
+	switch first := c.end(fmt.Errorf("the connection broke: %w", err)); {
+	case !first:
+	case c.fromClient: // They are free to vanish.
+		c.node.cfg.Logger.Debug("a client's connection broke", "peer", c.peer, "cause", err)
+	default:
 		c.node.log.warn("connection broke", "peer", c.peer, "cause", err)
 		c.node.cfg.Lost(c.peer)
 	}

@@ -33,6 +33,7 @@ const (
 	kindClosing
 	kindSettled
 	kindEnd
+	kindAlive // from a client, now and then
 	kindLimit
 )
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 )
 
@@ -27,11 +28,16 @@ type hello struct {
 	Cluster string       `json:"cluster"`
 	From    ident.SiloID `json:"from"`
 	To      ident.SiloID `json:"to"`
+	Client  bool         `json:"client,omitempty"`
+	// Full, from the listener, says why it has no room for the dialer.
+	Full string `json:"full,omitempty"`
 }
 
-func (n *Node) hello(to ident.SiloID) *outgoing {
+func (n *Node) hello(to ident.SiloID) *outgoing { return n.helloOrRefusal(to, "") }
+
+func (n *Node) helloOrRefusal(to ident.SiloID, full string) *outgoing {
 	// Marshal cannot fail on these fields.
-	body, _ := json.Marshal(hello{oldestVersion, newestVersion, n.cfg.Cluster, n.cfg.Self, to})
+	body, _ := json.Marshal(hello{oldestVersion, newestVersion, n.cfg.Cluster, n.cfg.Self, to, n.cfg.Client, full})
 	return &outgoing{frame: frame{kind: kindHello, Message: Message{Body: body}}}
 }
 
@@ -117,18 +123,21 @@ func (n *Node) greet(s *session, to ident.SiloID) error {
 		return fmt.Errorf("%w: silo %s of cluster %s answers at its address",
 			ErrGone, ident.Printable(h.From.String()), ident.Printable(h.Cluster))
 	}
+	if h.Full != "" {
+		return fmt.Errorf("%w: %s", fault.ErrOverloaded, peerText(h.Full))
+	}
 	return h.check(&n.cfg)
 }
 
 // vet is the listener's side of the handshake, but for its hello to a peer that
 // passes: see [Node.admit].
-func (n *Node) vet(s *session) (ident.SiloID, error) {
+func (n *Node) vet(s *session) (hello, error) {
 	h, err := s.readHello()
 	if err != nil {
-		return h.From, err
+		return h, err
 	}
 	if err = h.check(&n.cfg); err != nil {
 		_ = s.writeHello(n.hello(h.From)) // A courtesy: it shows the peer what is wrong.
 	}
-	return h.From, err
+	return h, err
 }

@@ -39,6 +39,8 @@ type Node struct {
 	mu    sync.Mutex
 	conns map[*Conn]struct{}
 	dials map[ident.SiloID]*dial
+	// clients counts the conns that are from clients.
+	clients int
 }
 
 // Start returns a node that serves cfg.Listener until [Node.Close].
@@ -67,6 +69,9 @@ func (cfg Config) withDefaults() Config {
 	if cfg.Network == nil {
 		cfg.Network = TCP
 	}
+	if cfg.MaxClients == 0 {
+		cfg.MaxClients = defaultMaxClients
+	}
 	if cfg.View == nil {
 		cfg.View = func() uint64 { return 0 }
 	}
@@ -89,6 +94,9 @@ func (cfg Config) withDefaults() Config {
 // run registers a connection and starts its goroutines. It needs n.mu.
 func (n *Node) run(c *Conn) {
 	n.conns[c] = struct{}{}
+	if c.fromClient {
+		n.clients++
+	}
 	n.running.Go(c.read)
 	n.running.Go(c.write)
 }
@@ -107,6 +115,9 @@ func (n *Node) forget(c *Conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.conns, c)
+	if c.fromClient {
+		n.clients--
+	}
 }
 
 func (n *Node) connections() []*Conn {

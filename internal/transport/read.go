@@ -60,6 +60,8 @@ func (c *Conn) onFrame(f *frame) error {
 		c.onCancel(f.id)
 	case kindView:
 		c.node.cfg.SawView(f.id)
+	case kindAlive:
+		c.silence.Store(0)
 	case kindClosing, kindSettled, kindEnd:
 		return c.onClosingStep(f.kind)
 	default:

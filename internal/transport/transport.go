@@ -69,6 +69,11 @@ type Request struct {
 type Config struct {
 	Self    ident.SiloID
 	Cluster string
+	// Client marks a node that is no member. Silos never report its loss, and hang
+	// up on it if it falls silent.
+	Client bool
+	// MaxClients bounds the connections from clients. It defaults to 10,000.
+	MaxClients int
 	// Listener is closed by the node. Without one, the node only dials.
 	Listener net.Listener
 	// Network defaults to [TCP].

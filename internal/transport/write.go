@@ -3,6 +3,7 @@ package transport
 import (
 	"runtime"
 	"slices"
+	"time"
 )
 
 // enqueue adds a frame to the outbox. The caller holds c.mu, and releases it
@@ -69,9 +70,16 @@ func (c *Conn) takeBatch() {
 
 // write is the connection's writer, which gets the write turn through c.wake.
 func (c *Conn) write() {
+	var pulses <-chan time.Time
+	if c.fromClient || c.node.cfg.Client {
+		pulses = time.Tick(pulseEvery)
+	}
 	for {
 		select {
 		case <-c.wake:
+		case <-pulses:
+			c.pulse()
+			continue
 		case <-c.ended:
 			return
 		}

@@ -22,6 +22,21 @@ func (s *simulation) pick(r *rand.Rand) *granary.Silo {
 	return s.silos[n%len(s.silos)]
 }
 
+// pickCaller is pick, or else the client.
+func (s *simulation) pickCaller(r *rand.Rand) granary.Caller {
+	if r.IntN(3) == 0 {
+		return s.client
+	}
+	return s.pick(r)
+}
+
+func nameOf(c granary.Caller) string {
+	if silo, ok := c.(*granary.Silo); ok {
+		return silo.ID().String()
+	}
+	return "the client"
+}
+
 // doom takes a silo off the list, unless it is the last.
 func (s *simulation) doom(victim *granary.Silo) bool {
 	s.mu.Lock()
@@ -98,6 +113,9 @@ func (s *simulation) mishap(r *rand.Rand) {
 			s.StoreOf(victim).ScriptData(sim.StoreFault{Kind: sim.LandsLate, Delay: long}, sim.StoreFault{Kind: sim.RequestLost, Delay: long})
 			s.changes.Go(func() { time.Sleep(time.Second); s.Pause(victim, long) })
 		}},
+		{"cut the client from the store", 1, s.StoreOf(s.client).Cut},
+		{"cut the client from a silo", 1, func() { s.Network().Partition(s.HostOf(s.client), s.HostOf(victim)) }},
+		{"pause the client", 1, func() { s.Pause(s.client, long) }},
 		{"shake", 3, func() { s.Shake(shake) }},
 		{"heal", 4, func() { s.Heal(); s.Shake(simcluster.Faults{NetworkDelay: shake.NetworkDelay}) }},
 	}

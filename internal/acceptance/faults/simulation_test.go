@@ -26,7 +26,7 @@ var seeds = flag.Uint64("seeds", 30, "how many seeds TestSimulation runs, from 1
 
 const (
 	keysPerType = 4
-	clients     = 6
+	callers     = 6
 	mishaps     = 14
 	// recovery is how long a healed cluster has until it must serve every call.
 	recovery = 20 * time.Second
@@ -91,16 +91,18 @@ func (w *witness) run(t *testing.T, config simcluster.Config, fn func(*testing.T
 // A subject is one grain, as its callers see it.
 type subject struct {
 	name    string
-	ref     func(*granary.Silo) Counter
+	ref     func(granary.Caller) Counter
 	next    func(n, id int) int
 	history []call
 }
 
-// A simulation is one seed's cluster, with its clients and its mishaps.
+// A simulation is one seed's cluster, with its callers and its mishaps.
 type simulation struct {
 	*simcluster.Cluster
 	*witness
 	subjects []*subject
+	// client makes a share of the calls, through every mishap.
+	client *granary.Client
 	// clock orders the beginnings and ends of calls.
 	clock atomic.Int64
 	// changes are the joins, drains and stops that are under way.
@@ -120,8 +122,8 @@ func simulate(t *testing.T, seed uint64) {
 	for i := range keysPerType {
 		key := strconv.Itoa(i)
 		s.subjects = append(s.subjects,
-			&subject{name: "Counter" + key, next: count, ref: func(from *granary.Silo) Counter { return GetCounter(from, key) }},
-			&subject{name: "Register" + key, next: replace, ref: func(from *granary.Silo) Counter { return GetRegister(from, key) }})
+			&subject{name: "Counter" + key, next: count, ref: func(from granary.Caller) Counter { return GetCounter(from, key) }},
+			&subject{name: "Register" + key, next: replace, ref: func(from granary.Caller) Counter { return GetRegister(from, key) }})
 	}
 	s.run(t, config, func(t *testing.T, c *simcluster.Cluster) {
 		s.Cluster = c
@@ -129,10 +131,11 @@ func simulate(t *testing.T, seed uint64) {
 		for i := range config.Silos {
 			s.silos = append(s.silos, c.Silo(i))
 		}
+		s.client = c.Connect()
 		var calls sync.WaitGroup
 		busy, rest := context.WithCancel(t.Context())
-		for i := range uint64(clients) {
-			calls.Go(func() { s.client(busy, rand.New(rand.NewPCG(seed, 2+i)), &calls) })
+		for i := range uint64(callers) {
+			calls.Go(func() { s.keepCalling(busy, rand.New(rand.NewPCG(seed, 2+i)), &calls) })
 		}
 		s.Shake(simcluster.Faults{NetworkDelay: between(r, time.Millisecond, 100*time.Millisecond)})
 		for range mishaps {
@@ -157,11 +160,11 @@ func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return time.Duration(float64(least) * math.Pow(float64(most)/float64(least), r.Float64()))
 }
 
-// client makes calls until busy ends. It waits a while at most for each, so that
+// keepCalling makes calls until busy ends. It waits a while at most for each, so that
 // stalled calls do not keep it from the silos and grains that still serve.
-func (s *simulation) client(busy context.Context, r *rand.Rand, calls *sync.WaitGroup) {
+func (s *simulation) keepCalling(busy context.Context, r *rand.Rand, calls *sync.WaitGroup) {
 	for busy.Err() == nil {
-		g, from, changes := s.subjects[r.IntN(len(s.subjects))], s.pick(r), r.IntN(3) > 0
+		g, from, changes := s.subjects[r.IntN(len(s.subjects))], s.pickCaller(r), r.IntN(3) > 0
 		detour := Detour{Migrate: r.IntN(8) == 0, Deactivate: r.IntN(12) == 0}
 		if r.IntN(4) == 0 {
 			detour.Sleep = between(r, time.Millisecond, 8*time.Second)
@@ -187,7 +190,7 @@ func (s *simulation) client(busy context.Context, r *rand.Rand, calls *sync.Wait
 	}
 }
 
-func (s *simulation) call(ctx context.Context, from *granary.Silo, g *subject, changes bool, detour Detour) error {
+func (s *simulation) call(ctx context.Context, from granary.Caller, g *subject, changes bool, detour Detour) error {
 	c := call{began: s.clock.Add(1)}
 	if changes {
 		c.change = int(c.began)
@@ -208,11 +211,15 @@ func (s *simulation) judge(t *testing.T) {
 	s.note("judging")
 	s.silos = append(s.silos, s.Add()) // the others may all be drained
 	time.Sleep(time.Second)
+	from := []granary.Caller{s.client}
+	for _, silo := range s.silos {
+		from = append(from, silo)
+	}
 	var outcomes struct{ served, notRun, unknown int }
 	for _, g := range s.subjects {
-		for _, from := range s.silos {
+		for _, from := range from {
 			if err := errors.Join(s.call(t.Context(), from, g, false, Detour{}), s.call(t.Context(), from, g, true, Detour{})); err != nil {
-				t.Fatalf("the healed cluster does not serve %v: %v", from.ID(), err)
+				t.Fatalf("the healed cluster does not serve %v: %v", nameOf(from), err)
 			}
 		}
 		ledger, err := g.ref(s.silos[0]).Ledger(t.Context())

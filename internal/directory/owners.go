@@ -1,0 +1,23 @@
+package directory
+
+import (
+	"sync/atomic"
+
+	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
+)
+
+// Owners knows which silo holds each entry, for one who holds none. Its zero value
+// is ready to use.
+type Owners struct{ ring atomic.Pointer[ring] }
+
+// OnView adopts a view.
+func (o *Owners) OnView(v *membership.View) { o.ring.Store(new(newRing(v.Members))) }
+
+// Owner answers as [Directory.Owner] does in the same view.
+func (o *Owners) Owner(id ident.GrainID) ident.SiloID {
+	if r := o.ring.Load(); r != nil {
+		return r.owner(id.Hash())
+	}
+	return ident.SiloID{}
+}
