@@ -49,6 +49,8 @@ type extras struct {
 	// writing counts the writes in progress.
 	writing   atomic.Int32
 	keepUntil atomic.Int64
+	// ticking names the reminders whose ticks are open. It belongs to the turn.
+	ticking map[string]bool
 
 	mu     sync.Mutex
 	timers map[*Timer]struct{}

@@ -19,6 +19,7 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/reminder"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/shape"
 	"github.com/granary/granary/placement"
@@ -54,6 +55,7 @@ type Config struct {
 	Scheduler *scheduler.Scheduler
 	Mover     Mover
 	Journal   *persist.Journal
+	Reminders *reminder.Service
 	// StuckTimeout is how long past its deadline a request may stay open.
 	StuckTimeout time.Duration
 	// Now is the grains' clock.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+
+	"github.com/granary/granary/internal/reminder"
 )
 
 type activator interface {
@@ -13,6 +15,12 @@ type activator interface {
 type deactivator interface {
 	OnDeactivate(context.Context, Reason) error
 }
+
+type reminded interface {
+	OnReminder(context.Context, reminder.Tick) error
+}
+
+const onReminderSignature = "OnReminder(ctx context.Context, tick granary.Tick) error"
 
 var onActivate, onDeactivate = "OnActivate", "OnDeactivate"
 
@@ -30,6 +38,7 @@ func (t *Table) checkHooks(object any) error {
 	// Constant names let the linker go on dropping other methods.
 	_, namesActivate := widest.MethodByName("OnActivate")
 	_, namesDeactivate := widest.MethodByName("OnDeactivate")
+	_, namesReminder := widest.MethodByName("OnReminder")
 	for _, hook := range []struct {
 		named     bool
 		wanted    reflect.Type
@@ -37,6 +46,7 @@ func (t *Table) checkHooks(object any) error {
 	}{
 		{namesActivate, reflect.TypeFor[activator](), "OnActivate(ctx context.Context) error"},
 		{namesDeactivate, reflect.TypeFor[deactivator](), "OnDeactivate(ctx context.Context, reason granary.Reason) error"},
+		{namesReminder, reflect.TypeFor[reminded](), onReminderSignature},
 	} {
 		switch {
 		case !hook.named || own.Implements(hook.wanted):

@@ -20,6 +20,7 @@ import (
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/reminder"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/transport"
@@ -30,6 +31,7 @@ const (
 	membershipService transport.Service = router.FirstFreeService + iota
 	directoryService
 	balanceService
+	reminderService
 )
 
 // A life is a silo between joining its cluster and leaving it. An eviction ends
@@ -50,6 +52,7 @@ type life struct {
 	externals []*external.Registry
 	balancer  *balance.Balancer
 	indexes   *index.Keeper
+	reminders *reminder.Service
 	routes    *router.Life
 	transport func() *transport.Node
 
@@ -107,6 +110,7 @@ func (s *Silo) join(ctx context.Context, listen string) error {
 	s.life.Store(l)
 	l.routes.Begin()
 	l.tasks.Go(func() { l.indexes.Tend(l.alive) })
+	l.tasks.Go(func() { l.reminders.Run(l.alive) })
 	return nil
 }
 
@@ -140,9 +144,13 @@ func (l *life) wire(listener net.Listener) {
 	l.balancer = &balance.Balancer{Config: balance.Config{
 		Self: l.id, Members: l.members, Owner: l.directory.Owner, Ask: l.asker(balanceService),
 	}}
+	l.reminders = reminder.New(reminder.Config{
+		Self: l.id, Journal: l.journal, View: l.members.View, Now: s.env.Now, Ask: l.asker(reminderService), Logger: l.log,
+		Method: router.Remind.Name(), Hint: s.router.Hint,
+	})
 	l.catalog = catalog.New(catalog.Config{
 		Self: l.id, Specs: s.router.Specs(l.registry), Scheduler: l.scheduler, Mover: l.balancer, Journal: l.journal,
-		StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log,
+		Reminders: l.reminders, StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log,
 	})
 	l.balancer.Catalog = l.catalog
 	l.indexes = index.NewKeeper(index.Config{
@@ -155,6 +163,7 @@ func (l *life) wire(listener net.Listener) {
 	handlers[membershipService] = transport.Answer(l.members.Serve)
 	handlers[directoryService] = transport.Answer(l.directory.Serve)
 	handlers[balanceService] = transport.Answer(l.balancer.Serve)
+	handlers[reminderService] = transport.Answer(l.reminders.Serve)
 	l.transport()
 	l.tasks.Go(l.catalog.Tend)
 	l.tasks.Go(l.sweep)
@@ -245,6 +254,7 @@ const farewell = 2 * time.Second
 func (l *life) onView(v *membership.View) {
 	l.directory.OnView(v)
 	l.indexes.Wake()
+	l.reminders.Wake()
 	for _, m := range l.view.Members {
 		switch {
 		case v.Member(m.ID) != nil:
