@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"github.com/granary/granary/store"
@@ -14,6 +15,15 @@ import (
 // Store is a [store.Store] in two SQLite databases, one for each table, so that
 // heartbeats never wait for the write lock of state.
 type Store struct{ data, control *table }
+
+// An Option changes how a store is opened.
+type Option func(*settings)
+
+type settings struct{ mustExist bool }
+
+// MustExist creates no store. If there is no file, or an empty one, Open fails
+// with an error that matches [fs.ErrNotExist].
+func MustExist() Option { return func(s *settings) { s.mustExist = true } }
 
 // Open opens the store at path, and creates it if there is no file, or an empty
 // one. The directory must exist. Any other file is refused and left untouched.
@@ -24,15 +34,19 @@ type Store struct{ data, control *table }
 // all state. Files are created private to their owner.
 //
 // ctx bounds the wait for other processes that are writing.
-func Open(ctx context.Context, path string) (*Store, error) {
-	s, err := open(ctx, path)
+func Open(ctx context.Context, path string, options ...Option) (*Store, error) {
+	var set settings
+	for _, option := range options {
+		option(&set)
+	}
+	s, err := open(ctx, path, set)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: opening %q: %w", path, err)
 	}
 	return s, nil
 }
 
-func open(ctx context.Context, path string) (*Store, error) {
+func open(ctx context.Context, path string, set settings) (*Store, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -46,6 +60,11 @@ func open(ctx context.Context, path string) (*Store, error) {
 	// Nothing is created until both files are known to be ours, or missing.
 	if err := data.inspect(); err != nil {
 		return nil, err
+	}
+	if set.mustExist {
+		if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+			return nil, fmt.Errorf("there is no Granary store: %w", fs.ErrNotExist)
+		}
 	}
 	if err := control.inspect(); err != nil {
 		return nil, fmt.Errorf("its control file %q: %w", control.path, err)
