@@ -75,6 +75,24 @@ func TestNoCallFailsWhileTheOnlySiloRestarts(t *testing.T) {
 	})
 }
 
+func TestCallThatMeetsTheLastSiloStoppingWaits(t *testing.T) {
+	run(t, simcluster.Config{}, func(t *testing.T, w *world) {
+		slow := async(func() error { return GetTally(w.client, "slow").Hang(t.Context(), 3*time.Second) })
+		synctest.Wait()
+		w.StoreOf(w.client).Cut() // so that it cannot know
+		stopped := async(func() error { return w.Silo(0).Stop(t.Context()) })
+		time.Sleep(2 * time.Second)
+		added := async(func() error { return errOf(GetTally(w.client, "a").Add(t.Context(), 1)) })
+		queued := async(func() error { return errOf(GetTally(w.client, "slow").Add(t.Context(), 1)) })
+		ok(t, <-slow)
+		ok(t, <-stopped)
+		w.Heal()
+		w.Add()
+		ok(t, <-added)
+		ok(t, <-queued)
+	})
+}
+
 func TestUnhostedTypeFailsAtOnce(t *testing.T) {
 	run(t, simcluster.Config{}, func(t *testing.T, w *world) {
 		w.Add(w.grains()[:1]...)
