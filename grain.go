@@ -57,6 +57,8 @@ const (
 	ReasonShutdown = catalog.Shutdown
 	// ReasonMigrating means that the grain is moving to another silo.
 	ReasonMigrating = catalog.Migrating
+	// ReasonDeleted means that the grain was deleted. The hook's writes are refused.
+	ReasonDeleted = catalog.Deleted
 	// ReasonFailed means that the activation was discarded after a panic or a
 	// failed write. The hook can release resources, but its writes and calls fail.
 	ReasonFailed = catalog.Failed

@@ -60,6 +60,13 @@ func (d *declared[T]) Name() string                     { return d.name }
 func (d *declared[T]) Type() reflect.Type               { return reflect.TypeFor[T]() }
 func (d *declared[T]) Site() ident.Site                 { return router.OriginOf(d.grain) }
 func (d *declared[T]) Load(record persist.Record) error { return (*State[T])(d).load(record) }
+func (d *declared[T]) Updating() bool                   { return d.updating }
+
+func (d *declared[T]) Reset() (err error) {
+	d.version, d.unknown = store.Absent, nil
+	d.Value, err = (*State[T])(d).copyOf(d.initial)
+	return err
+}
 
 func (s *State[T]) load(record persist.Record) (err error) {
 	s.shape = record.Shape

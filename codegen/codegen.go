@@ -11,6 +11,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/erase"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/router"
 )
@@ -79,6 +80,7 @@ func (t Type[G, K]) Host(construct func(*granary.Grain, K) G, options []granary.
 		h.Apply(option)
 	}
 	router.AddBuiltins[G](h, builtins...)
+	router.AddSalvaging[G](h, erase.Method)
 	return h
 }
 

@@ -175,6 +175,8 @@ type Table struct {
 	rules        *scheduler.Rules
 	slots        *xsync.Map[string, *Slot]
 	hooksChecked atomic.Pointer[reflect.Type]
+	// errands holds, by key, what [Table.Salvage] is waiting to have run.
+	errands sync.Map
 	// swept belongs to the goroutine that runs Tend.
 	swept scheduler.Instant
 }

@@ -22,11 +22,12 @@ const (
 	Shutdown
 	Failed
 	Migrating
+	Deleted
 )
 
 // String returns the reason in a word or two.
 func (r Reason) String() string {
-	names := [...]string{Idle: "idle", Requested: "requested", LowMemory: "low memory", Shutdown: "shutdown", Failed: "failed", Migrating: "migrating"}
+	names := [...]string{Idle: "idle", Requested: "requested", LowMemory: "low memory", Shutdown: "shutdown", Failed: "failed", Migrating: "migrating", Deleted: "deleted"}
 	if r == 0 || int(r) >= len(names) {
 		return fmt.Sprintf("Reason(%d)", uint8(r))
 	}
@@ -50,6 +51,7 @@ func (o *opener) Run() {
 		}
 		a.leave(refusal)
 	}()
+	a.slot.deleted.Store(false)
 	if refusal = a.backOff(); refusal != nil {
 		return
 	}
@@ -61,6 +63,10 @@ func (o *opener) Run() {
 		}
 	}
 	if refusal != nil {
+		return
+	}
+	if a.runErrand() {
+		refusal = scheduler.ErrClosed
 		return
 	}
 	a.catalog().relieveMemory()
@@ -94,7 +100,7 @@ var errWithdrawn = errors.New("the grain called Deactivate while it was activati
 // backOff spaces out the attempts to activate a grain that keeps failing.
 func (a *Activation) backOff() error {
 	f := a.slot.failure.Load()
-	if f == nil {
+	if f == nil || a.slot.hasErrand() {
 		return nil
 	}
 	wait := time.Duration(f.retryAt - a.catalog().Scheduler.Now())
@@ -132,13 +138,16 @@ func (a *Activation) activate(ctx context.Context, memory map[string][]byte) err
 	return nil
 }
 
+// ErrActivation is a cause given to the calls that waited for a failed activation.
+var ErrActivation = errors.New("the grain failed to activate")
+
 // failed records a failed activation and returns what its waiting calls are told.
 func (a *Activation) failed(cause error) error {
 	c := a.catalog()
 	if c.life.Err() != nil || errors.Is(a.Seat.Err(), scheduler.ErrLeaseOver) {
 		return scheduler.ErrClosed // the silo's fault, so another may do better
 	}
-	err := fmt.Errorf("the grain failed to activate: %w", cause)
+	err := fmt.Errorf("%w: %w", ErrActivation, cause)
 	a.Seat.Discard(err) // whatever the constructor started must not write
 	if a.slot.failure.Load() == nil {
 		c.Logger.Warn("grain failed to activate", "grain", a.ID(), "error", cause)
@@ -173,6 +182,8 @@ func (cl *closer) Run() {
 	reason := a.reason
 	if a.Seat.Err() != nil {
 		reason = Failed
+	} else if a.Deleted() {
+		reason = Deleted // it may have been ending already
 	}
 	hook, hooked := a.Instance.Object().(deactivator)
 	carries := len(a.memories()) > 0 && (reason != Failed && a.slot.departure.Load() != nil || reason == Shutdown && c.Mover.HostedElsewhere(a.slot.table().Name))
@@ -191,7 +202,7 @@ func (cl *closer) Run() {
 		if hooked {
 			err = hook.OnDeactivate(ctx, reason)
 		}
-		if carries {
+		if carries && !a.Deleted() {
 			memory = a.pack()
 		}
 		return err

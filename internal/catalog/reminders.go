@@ -68,8 +68,8 @@ func (a *Activation) Remind(ctx context.Context, name string) (ticked bool, err 
 	}
 	x.ticking[name] = true
 	defer delete(x.ticking, name)
-	if err := hook.OnReminder(ctx, d.Tick); err != nil {
-		return false, err
+	if err := hook.OnReminder(ctx, d.Tick); err != nil || a.Deleted() { // which leaves nothing to complete
+		return err == nil, err
 	}
 	err = a.withReminders("completing reminder "+ident.Printable(name), func(b reminder.Book) error { return b.Complete(d) })
 	return err == nil, err

@@ -28,6 +28,8 @@ type Slot struct {
 	registered atomic.Bool
 	// bequeathed is set once the slot has had an entry that it did not withdraw.
 	bequeathed atomic.Bool
+	// deleted is set while the activation that deleted the grain is ending.
+	deleted atomic.Bool
 }
 
 func slotOf(g *scheduler.Gate) *Slot { return (*Slot)(unsafe.Pointer(g)) }

@@ -25,6 +25,10 @@ type State interface {
 	Site() ident.Site
 	// Load receives its record, in the present shape, before OnActivate.
 	Load(persist.Record) error
+	// Updating reports whether a change is under way that may be rolled back.
+	Updating() bool
+	// Reset makes it what it is with nothing stored.
+	Reset() error
 }
 
 // Declare adds a state, and panics unless the grain's constructor is running.
@@ -50,7 +54,6 @@ func (a *Activation) loadStates(ctx context.Context) error {
 		return err
 	}
 	names := make([]string, len(states))
-	x.states = nil // an idle activation need not pay for them
 	for i, s := range states {
 		if err := checkStateName(s.Name(), names[:i]); err != nil {
 			return fmt.Errorf("NewState: %w", err)
@@ -166,6 +169,9 @@ func (a *Activation) Commit(name string, write func(*persist.Journal, ident.Grai
 	defer x.writing.Add(-1)
 	if cause := a.Seat.Err(); cause != nil {
 		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), cause)
+	}
+	if a.slot.deleted.Load() {
+		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), errDeleted)
 	}
 	err := write(a.catalog().Journal, a.ID())
 	if err != nil {

@@ -210,6 +210,9 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 
 // Reject implements [scheduler.Task].
 func (in *inbound) Reject(cause error) {
+	if in.salvages(cause) {
+		return
+	}
 	body := in.body
 	in.body = nil
 	to, isMoved := redirection(cause)

@@ -15,6 +15,82 @@ import (
 //	go generate ./...
 const _ = codegen.Version1
 
+// UserRef refers to one [User] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type UserRef struct{ ref codegen.Ref }
+
+var _ User = UserRef{}
+
+var userType = codegen.NewType[User, string]("User")
+
+// GetUser returns a ref, whose calls are made through c, to the grain with this key.
+func GetUser(c granary.Caller, key string) UserRef {
+	return UserRef{userType.Ref(c, key)}
+}
+
+// HostUser lets a silo host [User] grains, each activation made by ctor.
+func HostUser(ctor func(*granary.Grain, string) User, opts ...granary.HostOption) granary.GrainType {
+	return userType.Host(ctor, opts, userDo, userSend, userEmail)
+}
+
+// Key returns the grain's key.
+func (r UserRef) Key() string { return userType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r UserRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "User", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r UserRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r UserRef) String() string { return r.ID().String() }
+
+type userDoArgs struct {
+	Action string `granary:"action"`
+}
+
+var userDo = codegen.NewMethod(userType, "Do", codegen.Traits{},
+	func(ctx context.Context, g User, a userDoArgs) (r codegen.None, err error) {
+		err = g.Do(ctx, a.Action)
+		return r, err
+	})
+
+// Do runs one of the actions, by name.
+func (r UserRef) Do(ctx context.Context, action string) error {
+	_, err := userDo.Call(ctx, r.ref, userDoArgs{action})
+	return err
+}
+
+type userSendArgs struct {
+	Action string `granary:"action"`
+}
+
+var userSend = codegen.NewMethod(userType, "Send", codegen.Traits{OneWay: true},
+	func(ctx context.Context, g User, a userSendArgs) (r codegen.None, err error) {
+		err = g.Send(ctx, a.Action)
+		return r, err
+	})
+
+// Send calls [User.Send] on the grain.
+func (r UserRef) Send(ctx context.Context, action string) error {
+	_, err := userSend.Call(ctx, r.ref, userSendArgs{action})
+	return err
+}
+
+var userEmail = codegen.NewMethod(userType, "Email", codegen.Traits{},
+	func(ctx context.Context, g User, _ codegen.None) (r codegen.Result[string], err error) {
+		r.Value, err = g.Email(ctx)
+		return r, err
+	})
+
+// Email calls [User.Email] on the grain.
+func (r UserRef) Email(ctx context.Context) (string, error) {
+	res, err := userEmail.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
 // PurseRef refers to one [Purse] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
 type PurseRef struct{ ref codegen.Ref }
