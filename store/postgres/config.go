@@ -33,6 +33,8 @@ var (
 	// settingName is all that a keyword may be. Anything else is a slip, which
 	// the server would quote.
 	settingName = regexp.MustCompile(`^[\w.]+$`)
+	// swallowed matches a value that ran on into the password, as in "user= password=x".
+	swallowed = regexp.MustCompile(`(?i)(password|pwd)\s*=`)
 	// blamed finds the setting that one of the driver's complaints is about.
 	blamed = regexp.MustCompile(`\b(ssl(mode|rootcert|cert|key|password|negotiation)|port|service|connect_timeout|` +
 		`target_session_attrs|channel_binding|require_auth|default_query_exec_mode|pool_(max|min)_conns)\b`)
@@ -60,10 +62,8 @@ func parse(url string) (*pgxpool.Config, error) {
 		return nil, malformed(err)
 	}
 	conn := config.ConnConfig
-	for name := range conn.RuntimeParams {
-		if !settingName.MatchString(name) {
-			return nil, errMalformed
-		}
+	if wouldLeak(&conn.Config) {
+		return nil, errMalformed
 	}
 
 	if !strings.Contains(url, "pool_max_conns") {
@@ -82,8 +82,24 @@ func parse(url string) (*pgxpool.Config, error) {
 var errMalformed = errors.New("the connection string is malformed; write postgres://user:password@host:5432/database " +
 	"with special characters percent-encoded, or host=... user=... password='...' dbname=...")
 
+// wouldLeak reports whether a slip may have put the password among the things
+// that the driver and the server quote in their errors.
+func wouldLeak(c *pgconn.Config) bool {
+	quoted := []string{c.Host, c.User, c.Database}
+	for _, f := range c.Fallbacks {
+		quoted = append(quoted, f.Host)
+	}
+	for name, value := range c.RuntimeParams {
+		if !settingName.MatchString(name) {
+			return true
+		}
+		quoted = append(quoted, value)
+	}
+	return slices.ContainsFunc(quoted, swallowed.MatchString)
+}
+
 func malformed(err error) error {
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
+	if file, ok := errors.AsType[*fs.PathError](err); ok && !swallowed.MatchString(file.Path) {
 		// Not wrapped: fs.ErrNotExist speaks of the store.
 		return errors.New("a file that the connection string names cannot be read: " + file.Error())
 	}

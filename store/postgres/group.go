@@ -17,7 +17,7 @@ const guards = -1
 const (
 	lockFirst = iota
 	onePass
-	loneUpdate
+	loneWrite
 )
 
 // A step is an operation with the number of its batch.
@@ -76,24 +76,22 @@ func inKeyOrder(g store.Group) []step {
 // choose returns the quickest way that can apply steps, and the place of the one
 // check that the quick ways allow, counted from 1, or 0.
 func choose(steps []step) (way, checkAt int) {
-	var (
-		writes int
-		last   step
-	)
 	for i, s := range steps {
 		switch {
 		case s.Kind != store.Put && s.If == store.Absent: // it has no row to lock, and makes none
 			return lockFirst, 0
 		case s.Kind != store.Check:
-			writes, last = writes+1, s
+			continue
 		case checkAt != 0:
 			return lockFirst, 0
 		default:
 			checkAt = i + 1
 		}
 	}
-	if writes == 1 && last.Kind == store.Put && last.If != store.Absent && last.If != store.Any {
-		return loneUpdate, checkAt
+	if len(steps) == 2 && checkAt == 1 {
+		if s := steps[1]; s.Kind == store.Put && s.If != store.Absent && s.If != store.Any {
+			return loneWrite, checkAt
+		}
 	}
 	return onePass, checkAt
 }

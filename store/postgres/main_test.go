@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -92,4 +93,108 @@ func set(t *testing.T, table store.Table, key string) store.Version {
 		t.Fatalf("writing %q: not applied, %v", key, err)
 	}
 	return op.Version
+}
+
+func versionOf(t *testing.T, table store.Table, key string) store.Version {
+	t.Helper()
+	records, err := table.Get(t.Context(), key)
+	must(t, err)
+	return records[0].Version
+}
+
+// alone returns a group in which each operation is a batch.
+func alone(ops ...store.Op) (g store.Group) {
+	for _, op := range ops {
+		g.Batches = append(g.Batches, store.Batch{op})
+	}
+	return g
+}
+
+// patient ends long after any sound operation has, to turn a hang into a failure.
+func patient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// impatient is for an operation that cannot finish.
+func impatient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for ctx := patient(t); !holds(); time.Sleep(2 * time.Millisecond) {
+		if ctx.Err() != nil {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func ask[T any](t *testing.T, c *pgx.Conn, sql string, args ...any) (answer T) {
+	t.Helper()
+	must(t, c.QueryRow(t.Context(), sql, args...).Scan(&answer))
+	return answer
+}
+
+func wantError(t *testing.T, err error, words string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Fatalf("got %v, want an error with %q", err, words)
+	}
+}
+
+func refused(t *testing.T, url, words string, opts ...Option) error {
+	t.Helper()
+	s, err := Open(patient(t), url, opts...)
+	if err == nil {
+		s.Close()
+	}
+	wantError(t, err, words)
+	return err
+}
+
+// A rival is an open transaction, which stands for another silo's commit at
+// the moment before it ends.
+type rival struct {
+	t           *testing.T
+	conn, watch *pgx.Conn
+}
+
+func newRival(t *testing.T, url, sql string) rival {
+	t.Helper()
+	r := rival{t, connect(t, url), connect(t, url)}
+	r.do("BEGIN ISOLATION LEVEL READ COMMITTED; " + sql)
+	return r
+}
+
+func (r rival) do(sql string) {
+	r.t.Helper()
+	_, err := r.conn.Exec(patient(r.t), sql)
+	must(r.t, err)
+}
+
+// block starts a commit, and returns once that waits for the rival.
+func (r rival) block(table store.Table, g store.Group) (result func() ([]bool, error)) {
+	r.t.Helper()
+	var (
+		applied []bool
+		err     error
+	)
+	ctx, done := patient(r.t), make(chan struct{})
+	go func() {
+		defer close(done)
+		applied, err = table.Commit(ctx, g)
+	}()
+	eventually(r.t, "the commit waits", func() bool {
+		select {
+		case <-done:
+			r.t.Fatalf("the commit did not wait: %v, %v", applied, err)
+		default:
+		}
+		return ask[bool](r.t, r.watch, "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND $1 = ANY (pg_blocking_pids(pid)))", int32(r.conn.PgConn().PID()))
+	})
+	return func() ([]bool, error) { <-done; return applied, err }
 }

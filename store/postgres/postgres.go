@@ -64,12 +64,14 @@ func open(ctx context.Context, data *pool, opts []Option) (*Store, error) {
 		return nil, opening(err)
 	}
 	schema, err := establish(ctx, control, o.mustExist)
-	if err != nil {
-		data.close()
-		control.close()
-		return nil, opening(err)
+	s := &Store{newTable(data, schema, dataTable), newTable(control, schema, controlTable)}
+	if err == nil {
+		err = s.data.probe(ctx)
 	}
-	return &Store{newTable(data, schema, dataTable), newTable(control, schema, controlTable)}, nil
+	if err != nil {
+		return nil, errors.Join(opening(err), s.Close())
+	}
+	return s, nil
 }
 
 func opening(err error) error { return fmt.Errorf("postgres: opening the store: %w", err) }

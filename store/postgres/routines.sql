@@ -24,10 +24,7 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
 	END IF;
 {{end}}
 
-{{define "lock the check"}}
-	PERFORM FROM {{.Table}} t WHERE t.key = keys[check_at] AND t.version = conditions[check_at] FOR SHARE;
-	held := FOUND;
-{{end}}
+{{define "lock first"}}{{.Routine "lock_first"}}(keys, kinds, conditions, versions, vals, batches){{end}}
 
 CREATE OR REPLACE FUNCTION {{.Routine "get"}}(keys bytea[])
 RETURNS TABLE (place bigint, version bigint, value bytea)
@@ -68,7 +65,8 @@ BEGIN
 	-- The writes before the check, the check, and the writes after it.
 	WHILE held AND low <= cardinality(keys) LOOP
 		IF low = check_at THEN
-			{{template "lock the check" .}}
+			PERFORM FROM {{.Table}} t WHERE t.key = keys[low] AND t.version = conditions[low] FOR SHARE;
+			held := FOUND;
 			low := low + 1;
 			CONTINUE;
 		END IF;
@@ -136,15 +134,14 @@ END {{.Quote}};
 -- request has arrived and commits before it replies, so no lock ever waits on the
 -- client. A function would keep its locks until the client's next message.
 --
--- way is 0 to lock first, 1 for one pass, and 2 for a lone conditional update.
+-- way is 0 to lock first, 1 for one pass, and 2 for a lone write: a check,
+-- then a put on an exact version. That is one statement, with no subtransaction.
 CREATE OR REPLACE PROCEDURE {{.Routine "commit"}}(
 	keys bytea[], kinds integer[], conditions bigint[], versions bigint[], vals bytea[], batches integer[],
 	way bigint, check_at bigint, INOUT failed integer[])
 LANGUAGE plpgsql AS {{.Quote}}
 DECLARE
 	began timestamptz := now();
-	held boolean := way <> 0;
-	put_at integer;
 	ignored text; -- an assignment is cheaper than PERFORM
 BEGIN
 	IF pg_is_in_recovery() OR current_setting('fsync') <> 'on' OR current_setting('transaction_isolation') <> 'read committed' THEN
@@ -157,30 +154,20 @@ BEGIN
 		SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 	END IF;
 
+	failed := '{}';
 	IF way = 2 THEN
 		ignored := set_config('enable_seqscan', 'off', true);
-		put_at := CASE check_at WHEN 1 THEN 2 ELSE 1 END;
-		IF check_at = 1 THEN
-			{{template "lock the check" .}}
+		UPDATE {{.Table}} t SET version = versions[2], value = vals[2]
+		WHERE t.key = keys[2] AND t.version = conditions[2]
+			AND EXISTS (SELECT FROM {{.Table}} c WHERE c.key = keys[1] AND c.version = conditions[1] FOR SHARE);
+		IF NOT FOUND THEN
+			ROLLBACK AND CHAIN; -- two that both strengthened a shared lock would deadlock
+			failed := {{template "lock first" .}};
 		END IF;
-		IF held THEN
-			UPDATE {{.Table}} t SET version = versions[put_at], value = vals[put_at]
-			WHERE t.key = keys[put_at] AND t.version = conditions[put_at];
-			held := FOUND;
-		END IF;
-		IF held AND check_at = 2 THEN
-			{{template "lock the check" .}}
-		END IF;
-		IF NOT held THEN
-			ROLLBACK AND CHAIN;
-		END IF;
-	ELSIF way = 1 THEN
-		held := {{.Routine "one_pass"}}(keys, kinds, conditions, versions, vals, check_at::integer);
-	END IF;
-	IF held THEN
-		failed := '{}';
-	ELSE
-		failed := {{.Routine "lock_first"}}(keys, kinds, conditions, versions, vals, batches);
+	ELSIF way = 0 THEN
+		failed := {{template "lock first" .}};
+	ELSIF NOT {{.Routine "one_pass"}}(keys, kinds, conditions, versions, vals, check_at::integer) THEN
+		failed := {{template "lock first" .}};
 	END IF;
 
 	IF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN

@@ -141,6 +141,11 @@ func (t *table) Commit(ctx context.Context, g store.Group) ([]bool, error) {
 	return applied, nil
 }
 
+// probe commits nothing, to learn at once whether commits can reach the server.
+func (t *table) probe(ctx context.Context) error {
+	return t.pool.call(ctx, t.commitSQL, commitArgs(store.Group{}), func([][]byte) error { return nil })
+}
+
 func wrap(err error) error {
 	if err == nil {
 		return nil
