@@ -13,18 +13,21 @@ import (
 	"time"
 
 	"github.com/granary/granary"
-	"github.com/granary/granary/store/sqlite"
+	"github.com/granary/granary/store/storeurl"
 )
 
 const (
 	siloProcesses = 3
 	stopTimeout   = 10 * time.Second
 	exitTimeout   = stopTimeout + 2*time.Second
+
+	// storeVariable gives a child its URL, whose password would show among arguments.
+	storeVariable = "PARCELS_STORE"
 )
 
-// withSilo runs fn while this process is a silo of the cluster stored at path.
-func withSilo(ctx context.Context, path string, grains []granary.GrainType, fn func(*granary.Silo) error) error {
-	db, err := sqlite.Open(ctx, path)
+// withSilo runs fn while this process is a silo of the cluster stored at url.
+func withSilo(ctx context.Context, url string, grains []granary.GrainType, fn func(*granary.Silo) error) error {
+	db, err := storeurl.Open(ctx, url)
 	if err != nil {
 		return err
 	}
@@ -42,7 +45,7 @@ func withSilo(ctx context.Context, path string, grains []granary.GrainType, fn f
 
 // withCluster runs fn while three child processes host the parcels. This
 // process joins them as a silo that hosts nothing, so every call is remote.
-func withCluster(ctx context.Context, path string, fn func(granary.Caller, []*child) error) (err error) {
+func withCluster(ctx context.Context, url string, fn func(granary.Caller, []*child) error) (err error) {
 	var children []*child
 	defer func() {
 		for _, c := range children {
@@ -50,7 +53,7 @@ func withCluster(ctx context.Context, path string, fn func(granary.Caller, []*ch
 		}
 	}()
 	for range siloProcesses {
-		c, err := startChild(path)
+		c, err := startChild(url)
 		if err != nil {
 			return err
 		}
@@ -59,12 +62,12 @@ func withCluster(ctx context.Context, path string, fn func(granary.Caller, []*ch
 			return err
 		}
 	}
-	return withSilo(ctx, path, nil, func(silo *granary.Silo) error { return fn(silo, children) })
+	return withSilo(ctx, url, nil, func(silo *granary.Silo) error { return fn(silo, children) })
 }
 
 // hostParcels is the whole life of a child process. It ends when standard input
 // closes, which the operating system sees to however the parent dies.
-func hostParcels(path string) error {
+func hostParcels(url string) error {
 	signal.Ignore(os.Interrupt) // Ctrl-C reaches the parent too, which stops the silos in order
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
@@ -74,7 +77,7 @@ func hostParcels(path string) error {
 		fmt.Fprintf(os.Stderr, "parcels: the silo did not stop within %v\n", exitTimeout)
 		os.Exit(1)
 	}()
-	err := withSilo(ctx, path, []granary.GrainType{HostParcel(NewParcel, byDepot)}, func(silo *granary.Silo) error {
+	err := withSilo(ctx, url, []granary.GrainType{HostParcel(NewParcel, byDepot), HostDesk(NewDesk)}, func(silo *granary.Silo) error {
 		fmt.Println(silo.ID())
 		<-ctx.Done()
 		return nil
@@ -93,12 +96,13 @@ type child struct {
 	id     granary.SiloID
 }
 
-func startChild(path string) (*child, error) {
+func startChild(url string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	c := &child{cmd: exec.Command(self, "-silo", "-db", path)}
+	c := &child{cmd: exec.Command(self, "-silo")}
+	c.cmd.Env = append(os.Environ(), storeVariable+"="+url)
 	c.cmd.Stderr = os.Stderr
 	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
 		return nil, err

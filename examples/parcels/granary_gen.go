@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/codegen"
@@ -14,6 +15,68 @@ import (
 //	go get -tool github.com/granary/granary/cmd/granarygen
 //	go generate ./...
 const _ = codegen.Version1
+
+// DeskRef refers to one [Desk] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type DeskRef struct{ ref codegen.Ref }
+
+var _ Desk = DeskRef{}
+
+var deskType = codegen.NewType[Desk, string]("Desk")
+
+// GetDesk returns a ref, whose calls are made through c, to the grain with this key.
+func GetDesk(c granary.Caller, key string) DeskRef {
+	return DeskRef{deskType.Ref(c, key)}
+}
+
+// HostDesk lets a silo host [Desk] grains, each activation made by ctor.
+func HostDesk(ctor func(*granary.Grain, string) Desk, opts ...granary.HostOption) granary.GrainType {
+	return deskType.Host(ctor, opts, deskAlert, deskOverdue)
+}
+
+// Key returns the grain's key.
+func (r DeskRef) Key() string { return deskType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r DeskRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Desk", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r DeskRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r DeskRef) String() string { return r.ID().String() }
+
+type deskAlertArgs struct {
+	Number   string    `granary:"number"`
+	Deadline time.Time `granary:"deadline"`
+}
+
+var deskAlert = codegen.NewMethod(deskType, "Alert", codegen.Traits{Idempotent: true},
+	func(ctx context.Context, g Desk, a deskAlertArgs) (r codegen.None, err error) {
+		err = g.Alert(ctx, a.Number, a.Deadline)
+		return r, err
+	})
+
+// Alert notes that a parcel missed its deadline. A reminder ticks at least once,
+// so it must be harmless to repeat.
+func (r DeskRef) Alert(ctx context.Context, number string, deadline time.Time) error {
+	_, err := deskAlert.Call(ctx, r.ref, deskAlertArgs{number, deadline})
+	return err
+}
+
+var deskOverdue = codegen.NewMethod(deskType, "Overdue", codegen.Traits{ReadOnly: true},
+	func(ctx context.Context, g Desk, _ codegen.None) (r codegen.Result[map[string]time.Time], err error) {
+		r.Value, err = g.Overdue(ctx)
+		return r, err
+	})
+
+// Overdue returns the missed deadlines by tracking number.
+func (r DeskRef) Overdue(ctx context.Context) (map[string]time.Time, error) {
+	res, err := deskOverdue.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
 
 // ParcelRef refers to one [Parcel] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
@@ -30,7 +93,7 @@ func GetParcel(c granary.Caller, key string) ParcelRef {
 
 // HostParcel lets a silo host [Parcel] grains, each activation made by ctor.
 func HostParcel(ctor func(*granary.Grain, string) Parcel, opts ...granary.HostOption) granary.GrainType {
-	return parcelType.Host(ctor, opts, parcelRecord, parcelHistory)
+	return parcelType.Host(ctor, opts, parcelRecord, parcelHistory, parcelExpect, parcelDeliver)
 }
 
 // Key returns the grain's key.
@@ -74,4 +137,32 @@ var parcelHistory = codegen.NewMethod(parcelType, "History", codegen.Traits{Read
 func (r ParcelRef) History(ctx context.Context) ([]Scan, error) {
 	res, err := parcelHistory.Call(ctx, r.ref, codegen.None{})
 	return res.Value, err
+}
+
+type parcelExpectArgs struct {
+	Deadline time.Time `granary:"deadline"`
+}
+
+var parcelExpect = codegen.NewMethod(parcelType, "Expect", codegen.Traits{Idempotent: true},
+	func(ctx context.Context, g Parcel, a parcelExpectArgs) (r codegen.None, err error) {
+		err = g.Expect(ctx, a.Deadline)
+		return r, err
+	})
+
+// Expect has the desk alerted unless the parcel is delivered by the deadline.
+func (r ParcelRef) Expect(ctx context.Context, deadline time.Time) error {
+	_, err := parcelExpect.Call(ctx, r.ref, parcelExpectArgs{deadline})
+	return err
+}
+
+var parcelDeliver = codegen.NewMethod(parcelType, "Deliver", codegen.Traits{Idempotent: true},
+	func(ctx context.Context, g Parcel, _ codegen.None) (r codegen.None, err error) {
+		err = g.Deliver(ctx)
+		return r, err
+	})
+
+// Deliver calls off the alert.
+func (r ParcelRef) Deliver(ctx context.Context) error {
+	_, err := parcelDeliver.Call(ctx, r.ref, codegen.None{})
+	return err
 }

@@ -1,12 +1,13 @@
 // Parcels shows grains keeping their state across a crash and a restart.
 //
-// It starts three silo processes on one SQLite file, sends scans to Parcel
-// grains, and kills one silo halfway through. Then it restarts every silo, and
-// checks that each scan is there exactly once. It exits with status 1 on any
-// difference. Last, it lists the parcels and finds those in one depot.
+// It starts three silo processes on one store, sends scans to Parcel grains,
+// and kills one silo halfway through. Then it restarts every silo, and checks
+// that each scan is there exactly once. It exits with status 1 on any difference.
+// Last, it lists the parcels, finds those in one depot, and waits for a reminder
+// that was set before the restart to report an overdue parcel.
 //
 // The grain is in parcel.go: read that first. What a caller does when a call
-// fails is in settle.go, and the queries are in search.go.
+// fails is in settle.go, the queries are in search.go, and the alert is in overdue.go.
 package main
 
 import (
@@ -25,13 +26,13 @@ import (
 )
 
 type options struct {
-	db                      string
+	store                   string
 	scans, parcels, callers int
 }
 
 func main() {
 	var opts options
-	flag.StringVar(&opts.db, "db", "", "SQLite `file` to use and keep (default: a temporary one)")
+	flag.StringVar(&opts.store, "store", "", "`URL` of the store: sqlite:FILE, postgres://… or redis://… (default: a temporary SQLite file)")
 	flag.IntVar(&opts.scans, "scans", 100_000, "scans to send")
 	flag.IntVar(&opts.parcels, "parcels", 10_000, "parcels to spread them over")
 	flag.IntVar(&opts.callers, "callers", 512, "calls in flight at once")
@@ -44,7 +45,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "parcels:", err)
 		os.Exit(2)
 	case *isSilo:
-		err = hostParcels(opts.db)
+		err = hostParcels(os.Getenv(storeVariable))
 	default:
 		err = run(opts)
 	}
@@ -77,13 +78,13 @@ func run(opts options) error {
 	defer restoreSignals()
 	context.AfterFunc(ctx, restoreSignals) // so that a second Ctrl-C does not wait
 
-	if opts.db == "" {
+	if opts.store == "" {
 		dir, err := os.MkdirTemp("", "parcels-")
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		opts.db = filepath.Join(dir, "parcels.db")
+		opts.store = "sqlite:" + filepath.Join(dir, "parcels.db")
 	}
 	err := sendRestartCheck(ctx, opts)
 	if err != nil && ctx.Err() != nil {
@@ -96,23 +97,30 @@ func sendRestartCheck(ctx context.Context, opts options) error {
 	// Numbering scans from the clock sets them apart from those of earlier runs.
 	load := &workload{options: opts, firstID: time.Now().UnixNano()}
 
-	fmt.Printf("Starting %d silos on %s\n", siloProcesses, opts.db)
-	err := withCluster(ctx, opts.db, func(c granary.Caller, silos []*child) error {
-		return sendThroughCrash(ctx, c, load, silos[0])
+	fmt.Printf("Starting %d silos\n", siloProcesses)
+	var late promise
+	err := withCluster(ctx, opts.store, func(c granary.Caller, silos []*child) (err error) {
+		if err = sendThroughCrash(ctx, c, load, silos[0]); err == nil {
+			late, err = promiseParcels(ctx, c, load.firstID)
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
 
 	fmt.Println("Every silo has stopped. Starting new ones")
-	return withCluster(ctx, opts.db, func(c granary.Caller, _ []*child) error {
+	return withCluster(ctx, opts.store, func(c granary.Caller, _ []*child) error {
 		err := load.check(ctx, func(ctx context.Context, number string) ([]Scan, error) {
 			return GetParcel(c, number).History(ctx)
 		})
 		if err != nil {
 			return err
 		}
-		return search(ctx, c, load.scan(load.scans-1).Depot)
+		if err := search(ctx, c, load.scan(load.scans-1).Depot); err != nil {
+			return err
+		}
+		return awaitAlert(ctx, c, late)
 	})
 }
 

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/granary/granary/internal/testserver"
 )
 
 // With asProgram set, the test binary is the example, and so are its children.
@@ -98,14 +100,30 @@ func wantText(t *testing.T, output string, wanted ...string) {
 	}
 }
 
-func TestTwiceOnOneFile(t *testing.T) {
-	args := []string{"-db", filepath.Join(t.TempDir(), "my parcels.db"), "-scans", "1000", "-parcels", "70"}
+func TestTwiceOnEachStore(t *testing.T) {
+	for name, url := range map[string]func(*testing.T) string{
+		"sqlite":   func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "my parcels.db") },
+		"postgres": func(t *testing.T) string { return testserver.Postgres(t).URL() },
+		"redis":    func(t *testing.T) string { return testserver.Redis(t).URL() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			runTwice(t, url(t))
+		})
+	}
+}
+
+func runTwice(t *testing.T, url string) {
+	args := []string{"-store", url, "-scans", "1000", "-parcels", "70"}
 	const verdict = "OK: each of the 1,000 acknowledged scans is there exactly once"
 	for _, also := range []string{"Sent 1,000 scans in", "also hold 1,000 scans from other runs"} {
 		p := start(t, args...)
 		output := p.finish(0)
 		wantText(t, output, verdict, also, "killed with SIGKILL", "answered again after", "ended in ErrUnknownOutcome",
-			"Listed 70 parcels", "by index")
+			"Listed 70 parcels", "by index", "ALERT: parcel LATE-")
+		if strings.Contains(output, url) {
+			t.Errorf("the URL, which may hold a password, was printed:\n%s", output)
+		}
 		if strings.ContainsAny(output, "\r\x1b") {
 			t.Errorf("terminal controls were written to a pipe: %q", output)
 		}
@@ -145,7 +163,7 @@ func TestBadInput(t *testing.T) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p := start(t, "-db", path)
+	p := start(t, "-store", "sqlite:"+path)
 	wantText(t, p.finish(1), "a silo did not start")
 	p.checkNothingIsLeft()
 	if got, err := os.ReadFile(path); string(got) != text {

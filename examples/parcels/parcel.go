@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/granary/granary"
 )
@@ -28,17 +29,29 @@ type Parcel interface {
 	//
 	//granary:readonly
 	History(ctx context.Context) ([]Scan, error)
+
+	// Expect has the desk alerted unless the parcel is delivered by the deadline.
+	//
+	//granary:idempotent
+	Expect(ctx context.Context, deadline time.Time) error
+
+	// Deliver calls off the alert.
+	//
+	//granary:idempotent
+	Deliver(ctx context.Context) error
 }
 
 // A parcel needs no lock: the cluster has one live instance for each tracking
 // number, and that runs one call at a time.
 type parcel struct {
-	scans *granary.State[[]Scan]
+	grain  *granary.Grain
+	number string
+	scans  *granary.State[[]Scan]
 }
 
 // NewParcel runs on a parcel's first call. Granary then loads its state.
-func NewParcel(g *granary.Grain, _ string) Parcel {
-	return &parcel{scans: granary.NewState[[]Scan](g, "scans")}
+func NewParcel(g *granary.Grain, number string) Parcel {
+	return &parcel{grain: g, number: number, scans: granary.NewState[[]Scan](g, "scans")}
 }
 
 func (p *parcel) Record(ctx context.Context, scan Scan) (bool, error) {
@@ -51,4 +64,16 @@ func (p *parcel) Record(ctx context.Context, scan Scan) (bool, error) {
 
 func (p *parcel) History(context.Context) ([]Scan, error) {
 	return p.scans.Value, nil // the caller gets a copy
+}
+
+func (p *parcel) Expect(ctx context.Context, deadline time.Time) error {
+	return p.grain.SetReminder(ctx, "overdue", granary.Schedule{At: deadline})
+}
+
+func (p *parcel) Deliver(ctx context.Context) error { return p.grain.CancelReminder(ctx, "overdue") }
+
+// OnReminder runs at the deadline, or as soon after it as any silo is up. Granary
+// wakes the parcel for it, and repeats it until it succeeds.
+func (p *parcel) OnReminder(ctx context.Context, tick granary.Tick) error {
+	return GetDesk(p.grain, deskName).Alert(ctx, p.number, tick.Due)
 }
