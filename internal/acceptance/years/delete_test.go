@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/granary/granary"
@@ -239,6 +240,7 @@ func TestDeleteFromOutsideWaitsItsTurn(t *testing.T) {
 		s.delete(caller, true)
 		s.gone(caller)
 		s.delete(caller, false)
+		synctest.Wait() // until the activation has ended
 		must(t, s.Audit())
 	})
 }

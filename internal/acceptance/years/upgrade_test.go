@@ -1,12 +1,17 @@
 package years
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/acceptance/newbuild"
+	"github.com/granary/granary/internal/acceptance/oldbuild"
 	"github.com/granary/granary/internal/simcluster"
 )
 
@@ -69,6 +74,32 @@ func TestRollingUpgradeFailsNoCall(t *testing.T) {
 			mustShow(t, p, "{2 USD}")
 		}
 		must(t, c.Audit())
+	})
+}
+
+// The grain has a shape that only one silo knows, and the call a method that only the other has.
+func TestCallThatNoBuildCanServeFailsAlone(t *testing.T) {
+	type details = struct{ Name string }
+	reshaped := oldbuild.HostProfile(oldbuild.New, granary.Upgrade("details", 1, func(d details) (details, error) { return d, nil }))
+	run(t, reshaped, func(t *testing.T, c *simcluster.Cluster) {
+		rename := func() {
+			_, err := oldbuild.GetProfile(c.Silo(0), "a").Rename(t.Context(), "name")
+			must(t, err)
+		}
+		rename()
+		s := c.Add(newbuild.HostProfile(newbuild.New))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var wg sync.WaitGroup
+		var err error
+		wg.Go(func() { _, err = newbuild.GetProfile(s, "a").Details(ctx) })
+		for ctx.Err() == nil {
+			rename()
+			time.Sleep(20 * time.Millisecond)
+		}
+		if wg.Wait(); !errors.Is(err, granary.ErrNotRun) {
+			t.Fatalf("got %v", err)
+		}
 	})
 }
 
