@@ -77,7 +77,11 @@ func (f *BloomFilter[K]) AddAll(ctx context.Context, keys ...K) error {
 	}
 	begun := false
 	for part := range slices.Chunk(digests, bloomKeysPerCall*digestBytes) {
-		if err := f.grain.Add(ctx, f.spec, part); err != nil {
+		refusal, err := f.grain.Add(ctx, f.spec, part)
+		if len(refusal) > 0 {
+			err = fault.NotRun("%w", fault.Read(refusal, nil))
+		}
+		if err != nil {
 			if begun {
 				return fault.Ran(err)
 			}

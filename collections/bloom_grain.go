@@ -9,6 +9,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/bloom"
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/groupcommit"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/router"
@@ -17,8 +18,10 @@ import (
 
 //granary:grain name=granary:BloomFilter
 type bloomKeeper interface {
+	// Add returns a refusal encoded, as [list.Change] does.
+	//
 	//granary:idempotent
-	Add(ctx context.Context, spec bloomSpec, digests []byte) error
+	Add(ctx context.Context, spec bloomSpec, digests []byte) (refusal []byte, err error)
 	//granary:idempotent
 	MayContain(ctx context.Context, spec bloomSpec, digest []byte) (bool, error)
 	Clear(ctx context.Context) error
@@ -65,11 +68,15 @@ func newBloomKeeper(g *granary.Grain, name string) bloomKeeper {
 	return &bloomActivation{activation: a, keys: newBloomKeys(a.Journal(), name)}
 }
 
-func (b *bloomActivation) Add(ctx context.Context, spec bloomSpec, digests []byte) error {
+func (b *bloomActivation) Add(ctx context.Context, spec bloomSpec, digests []byte) ([]byte, error) {
 	absent, err := b.absent(ctx, spec, digests)
 	if err != nil {
-		return err
+		return fault.Append(nil, err, true), nil
 	}
+	return nil, b.add(ctx, spec, absent)
+}
+
+func (b *bloomActivation) add(ctx context.Context, spec bloomSpec, absent []bloom.Digest) error {
 	s := b.state
 	if s.open == nil && len(absent) > 0 {
 		shape, err := spec.shape()

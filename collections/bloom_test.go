@@ -70,6 +70,9 @@ func (w *bloomWorld) fails(err error, want string) {
 	}
 }
 
+// Kill has the type of Stop, so that replaceHost takes either.
+func (w *bloomWorld) Kill(s *granary.Silo) { w.Cluster.Kill(s) }
+
 func (w *bloomWorld) replaceHost(end func(*granary.Silo)) {
 	old := w.host
 	w.host = w.Add()
@@ -284,7 +287,10 @@ func TestBloomFilterRefusals(t *testing.T) {
 		small, usual := NewBloomFilter[int64](w.caller, "f", SegmentCapacity(1)), NewBloomFilter[int64](w.caller, "f")
 		w.ok(small.AddAll(ctx, bloomNumbers(0, 2*bloomLogRecords)...))
 		w.replaceHost(w.Stop)
-		w.fails(usual.Add(ctx, 1), "stored with int64 keys, SegmentCapacity(1) ")
+		err = usual.Add(ctx, 1)
+		if w.fails(err, "stored with int64 keys, SegmentCapacity(1) "); !errors.Is(err, granary.ErrNotRun) {
+			t.Fatalf("%v is not ErrNotRun", err)
+		}
 		_, err = NewBloomFilter[string](w.caller, "f", SegmentCapacity(1)).MayContain(ctx, "1")
 		if w.fails(err, "opened with string keys"); !errors.Is(err, ErrWrongType) {
 			t.Fatalf("%v is not ErrWrongType", err)

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"slices"
+	"strconv"
+	"sync"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/codec"
@@ -54,34 +57,40 @@ type Collection[T any] struct {
 
 // NewCollection returns the collection with this name, whose calls are made through c.
 func NewCollection[T any](c granary.Caller, name string) *Collection[T] {
-	t, empty := reflect.TypeFor[T](), new(T)
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-		reflect.ValueOf(empty).Elem().Set(reflect.New(t))
-	}
-	l := &Collection[T]{list: newHandle(c, name, itemType(t))}
-	var err error
-	if l.plan, err = codec.For[T](); err != nil {
+	plan, err := codec.For[T]()
+	if err != nil {
+		l := &Collection[T]{list: newHandle(c, name, "")}
 		l.list.invalid = err
 		return l
 	}
-	l.zero, _ = l.plan.Append(nil, empty) // a marshaler may refuse it, which leaves no fields to omit
-	return l
+	t := itemTypeOf(plan)
+	return &Collection[T]{newHandle(c, name, t.holds), plan, t.zero}
 }
 
-// itemType describes t in words that are stored. They are loose, since types may
-// be renamed and changed.
-func itemType(t reflect.Type) string {
-	switch k := t.Kind(); {
-	case k == reflect.Bool:
-		return "boolean items"
-	case k >= reflect.Int && k <= reflect.Float64:
-		return "number items"
-	case k == reflect.Slice || k == reflect.Array:
-		return "list items"
-	default:
-		return k.String() + " items"
+// An itemType is what takes too long to work out for every handle.
+type itemType struct {
+	holds string
+	zero  []byte
+}
+
+var itemTypes sync.Map // *codec.Plan[T] → itemType
+
+func itemTypeOf[T any](plan *codec.Plan[T]) itemType {
+	if t, ok := itemTypes.Load(plan); ok {
+		return t.(itemType)
 	}
+	empty, outline := new(T), plan.Outline()
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer {
+		reflect.ValueOf(empty).Elem().Set(reflect.New(t.Elem()))
+	}
+	zero, err := plan.Append(nil, empty)
+	if err != nil {
+		// A marshaler refuses its zero. Fingerprints then omit no field, so a new one changes them.
+		outline.Parts = append(outline.Parts, codec.Part{Form: strconv.Itoa(len(outline.Parts))})
+	}
+	t := itemType{ordered.Holds(outline), zero}
+	itemTypes.Store(plan, t)
+	return t
 }
 
 // encode returns a value as it is stored: its fingerprint, then its encoding with
@@ -159,13 +168,57 @@ func (c *Collection[T]) Remove(ctx context.Context, id ID) (bool, error) {
 
 // RemoveValue removes the earliest item that equals value, and reports whether there
 // was one. Values are equal if they encode alike, whatever the order of their maps.
+//
+// It takes one look-up, unless T has changed other than by gaining fields. Then it
+// reads through the items that another version of T may have written.
 func (c *Collection[T]) RemoveValue(ctx context.Context, value T) (bool, error) {
 	stored, err := c.encode(&value, nil)
 	if err != nil {
 		return false, err
 	}
-	result, err := c.list.change(ctx, ordered.Change{Verb: ordered.RemoveSum, Values: []string{stored[:ordered.SumBytes]}})
+	change := ordered.Change{Verb: ordered.RemoveSum, Values: []string{stored[:ordered.SumBytes]}}
+	result, err := c.list.change(ctx, change)
+	if change.ID = result.ID; err == nil && change.ID > 0 {
+		if removed, err := c.removeByReading(ctx, change.Values[0], change.ID); removed || err != nil {
+			return removed, err
+		}
+		result, err = c.list.change(ctx, change)
+	}
 	return result.Changed > 0, err
+}
+
+// removeByReading removes the earliest item up to id last that, read as a T, has
+// the fingerprint sum.
+func (c *Collection[T]) removeByReading(ctx context.Context, sum string, last uint64) (bool, error) {
+	for span := (ordered.Span{Before: last + 1, Limit: iteratorLimit}); ; {
+		page, err := c.list.span(ctx, span)
+		if err != nil {
+			return false, fault.NotRun("%w", err)
+		}
+		i := slices.IndexFunc(page.Entries, func(e ordered.Entry) bool { return c.readsAs(e, sum) })
+		if i < 0 && !page.More {
+			return false, nil
+		} else if i < 0 {
+			span.From = page.Entries[len(page.Entries)-1].ID + 1
+			continue
+		}
+		found := page.Entries[i]
+		result, err := c.list.change(ctx, ordered.Change{Verb: ordered.RemoveID, ID: found.ID, Values: []string{found.Value[:ordered.SumBytes]}})
+		if err != nil || result.Changed > 0 {
+			return result.Changed > 0, err
+		}
+		span.From = found.ID // it has changed since it was read
+	}
+}
+
+// readsAs reports whether e is a T with the fingerprint sum.
+func (c *Collection[T]) readsAs(e ordered.Entry, sum string) bool {
+	item, err := c.decode(e)
+	if err != nil {
+		return false
+	}
+	stored, err := c.encode(&item.Value, nil)
+	return err == nil && stored[:ordered.SumBytes] == sum
 }
 
 func (c *Collection[T]) entry(ctx context.Context, id ID) (ordered.Entry, error) {
@@ -207,7 +260,9 @@ func (c *Collection[T]) Set(ctx context.Context, id ID, value T) error {
 		}
 		// This changes nothing if another change came in between, which may have
 		// stored other fields to keep.
-		result, err := c.list.change(ctx, ordered.Change{Verb: ordered.Replace, ID: uint64(id), Values: []string{stored, old.Value[:ordered.SumBytes]}})
+		result, err := c.list.change(ctx, ordered.Change{
+			Verb: ordered.Replace, ID: uint64(id), Values: []string{stored, old.Value[:ordered.SumBytes]}, Foreign: keep != nil,
+		})
 		if err != nil || result.Changed > 0 {
 			return err
 		}

@@ -54,15 +54,15 @@ type bloomKeeperAddArgs struct {
 }
 
 var bloomKeeperAdd = codegen.NewMethod(bloomKeeperType, "Add", codegen.Traits{Idempotent: true},
-	func(ctx context.Context, g bloomKeeper, a bloomKeeperAddArgs) (r codegen.None, err error) {
-		err = g.Add(ctx, a.Spec, a.Digests)
+	func(ctx context.Context, g bloomKeeper, a bloomKeeperAddArgs) (r codegen.Result[[]byte], err error) {
+		r.Value, err = g.Add(ctx, a.Spec, a.Digests)
 		return r, err
 	})
 
-// Add calls [bloomKeeper.Add] on the grain.
-func (r bloomKeeperRef) Add(ctx context.Context, spec bloomSpec, digests []byte) error {
-	_, err := bloomKeeperAdd.Call(ctx, r.ref, bloomKeeperAddArgs{spec, digests})
-	return err
+// Add returns a refusal encoded, as [list.Change] does.
+func (r bloomKeeperRef) Add(ctx context.Context, spec bloomSpec, digests []byte) ([]byte, error) {
+	res, err := bloomKeeperAdd.Call(ctx, r.ref, bloomKeeperAddArgs{spec, digests})
+	return res.Value, err
 }
 
 type bloomKeeperMayContainArgs struct {

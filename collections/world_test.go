@@ -83,6 +83,9 @@ func run(t *testing.T, fn func(context.Context, *testing.T, *world)) {
 	})
 }
 
+// Kill has the type of Stop, so that replaceHost takes either.
+func (w *world) Kill(s *granary.Silo) { w.Cluster.Kill(s) }
+
 // replaceHost ends the host, and waits until another has taken over.
 func (w *world) replaceHost(end func(*granary.Silo)) {
 	end(w.host)

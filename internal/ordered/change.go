@@ -3,6 +3,7 @@ package ordered
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/granary/granary/internal/persist"
@@ -31,9 +32,11 @@ const (
 	RemoveKey
 	// Append appends Values.
 	Append
-	// RemoveID removes entry ID.
+	// RemoveID removes entry ID, if it has the fingerprint Values[0] or none is given.
 	RemoveID
-	// RemoveSum removes the earliest entry with the fingerprint Values[0].
+	// RemoveSum removes the earliest entry after ID with the fingerprint Values[0].
+	// If ID is 0 and some fingerprints are from another version of the type, it only
+	// returns the last such id, up to which the caller must compare values itself.
 	RemoveSum
 	// Replace gives entry ID the value Values[0], if it has the fingerprint Values[1].
 	Replace
@@ -50,6 +53,8 @@ type Change struct {
 	ID     uint64
 	// MaxLen, unless 0, is the length past which AddKeys is refused.
 	MaxLen uint64
+	// Foreign says that the value of a Replace has fields which Holds lacks.
+	Foreign bool
 }
 
 // A Result says how many entries a change touched, and for Append the first id.
@@ -70,6 +75,10 @@ type pending struct {
 // Change commits c together with whatever other changes wait. After a refusal,
 // nothing has happened. After a failure, the activation has been discarded.
 func (l *List) Change(ctx context.Context, c Change) (result Result, refusal, failure error) {
+	// In a group, this refusal would share the doubt about a commit that fails.
+	if err := l.header.check(c.Holds); err != nil {
+		return Result{}, err, nil
+	}
 	p := &pending{Change: c}
 	if err := l.queue.Do(ctx, p, l.settle); err != nil {
 		return Result{}, err, nil
@@ -88,6 +97,7 @@ func (l *List) settle(waiting []*pending) int {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	d := &draft{list: l, header: l.header, batch: make(store.Batch, 1, 2+ops), version: store.NewVersion(), written: make(map[string]int, ops)}
+	d.header.writers = slices.Clone(d.header.writers)
 	d.plan(ctx, group)
 	if len(d.batch) > 1 {
 		err := l.commit(d.header, d.batch)

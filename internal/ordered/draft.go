@@ -1,6 +1,7 @@
 package ordered
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -19,7 +20,7 @@ type draft struct {
 	written map[string]int    // the place of each key in batch
 	fetched map[string][]byte // the records that the look-up found
 	lookup  error             // why the look-up failed
-	taken   map[string]string // for a fingerprint, the last key that RemoveSum took
+	taken   map[string]string // for the start of a search, the last key that RemoveSum took
 }
 
 func (d *draft) plan(ctx context.Context, group []*pending) {
@@ -137,7 +138,7 @@ func (d *draft) append(holds, value string) (id uint64) {
 	id = d.header.next
 	d.header.next++
 	d.header.count++
-	d.header.holds = holds
+	d.header.wrote(holds, id)
 	d.putEntry(id, value)
 	return id
 }
@@ -197,31 +198,44 @@ func (d *draft) changeEntry(p *pending) error {
 	}
 	switch sum := string(old[:SumBytes]); {
 	case p.Verb == RemoveID:
-		d.remove(p, p.ID, e.sum(sum, p.ID))
+		if len(p.Values) == 0 || sum == p.Values[0] {
+			d.remove(p, p.ID, e.sum(sum, p.ID))
+		}
 	case sum == p.Values[1]:
 		d.delete(e.sum(sum, p.ID))
 		d.put(e.sum(p.Values[0], p.ID), nil)
 		d.putEntry(p.ID, p.Values[0])
+		if d.header.wrote(p.Holds, p.ID); p.Foreign {
+			d.header.wrote("", p.ID)
+		}
 		p.result.Changed = 1
 	}
 	return nil
 }
 
 func (d *draft) removeSum(ctx context.Context, p *pending) error {
+	if p.ID == 0 {
+		if p.result.ID = d.header.lastForeign(p.Holds); p.result.ID > 0 {
+			return nil
+		}
+	}
 	sum := p.Values[0]
-	r := store.Prefix(d.list.era.sums(sum), 1)
-	if last, ok := d.taken[sum]; ok {
-		r.From = last + "\x00"
+	r, start := store.Prefix(d.list.era.sums(sum), 1), d.list.era.sum(sum, p.ID)
+	for key := cmp.Or(d.taken[start], start); ; {
+		r.From = key + "\x00"
+		records, err := d.list.activation.Journal().Scan(ctx, r)
+		if err != nil || len(records) == 0 {
+			return err
+		}
+		key = records[0].Key
+		if _, gone := d.written[key]; gone { // to a search from another start
+			continue
+		}
+		if d.taken == nil {
+			d.taken = map[string]string{}
+		}
+		d.taken[start] = key
+		d.remove(p, idOf(key), key)
+		return nil
 	}
-	records, err := d.list.activation.Journal().Scan(ctx, r)
-	if err != nil || len(records) == 0 {
-		return err
-	}
-	if d.taken == nil {
-		d.taken = map[string]string{}
-	}
-	key := records[0].Key
-	d.taken[sum] = key
-	d.remove(p, idOf(key), key)
-	return nil
 }

@@ -54,15 +54,19 @@ type header struct {
 	first    uint64 // the lowest id since the list was last cleared
 	next     uint64 // the id of the next entry
 	count    uint64
-	largest  uint64 // no stored value is longer, which bounds what a scan returns
-	sweeping bool   // records from before first may remain
-	holds    string // "" until the first add
+	largest  uint64   // no stored value is longer, which bounds what a scan returns
+	sweeping bool     // records from before first may remain
+	writers  []writer // none until the first add
 }
 
-const headerBytes = 4*8 + 1
+// The fixed parts of a header, and of each writer in it.
+const (
+	headerBytes = 4*8 + 1
+	writerBytes = idBytes + 4
+)
 
 func (h header) encode() []byte {
-	b := make([]byte, 0, headerBytes+len(h.holds))
+	b := make([]byte, 0, 256)
 	for _, n := range [...]uint64{h.first, h.next, h.count, h.largest} {
 		b = binary.BigEndian.AppendUint64(b, n)
 	}
@@ -70,7 +74,12 @@ func (h header) encode() []byte {
 	if h.sweeping {
 		sweeping = 1
 	}
-	return seal(append(append(b, sweeping), h.holds...))
+	b = append(b, sweeping)
+	for _, w := range h.writers {
+		b = binary.BigEndian.AppendUint64(b, w.last)
+		b = append(binary.BigEndian.AppendUint32(b, uint32(len(w.holds))), w.holds...)
+	}
+	return seal(b)
 }
 
 func decodeHeader(record []byte) (header, error) {
@@ -79,7 +88,15 @@ func decodeHeader(record []byte) (header, error) {
 		return header{}, err
 	}
 	field := func(i int) uint64 { return binary.BigEndian.Uint64(b[8*i:]) }
-	return header{field(0), field(1), field(2), field(3), b[headerBytes-1] != 0, string(b[headerBytes:])}, nil
+	h := header{field(0), field(1), field(2), field(3), b[headerBytes-1] != 0, nil}
+	for b = b[headerBytes:]; len(b) > 0; {
+		if len(b) < writerBytes || uint64(len(b)-writerBytes) < uint64(binary.BigEndian.Uint32(b[idBytes:])) {
+			return header{}, fmt.Errorf("%w: the header ends within a type", errDamaged)
+		}
+		end := writerBytes + int(binary.BigEndian.Uint32(b[idBytes:]))
+		h.writers, b = append(h.writers, writer{string(b[writerBytes:end]), field(0)}), b[end:]
+	}
+	return h, nil
 }
 
 // headerKey is the key of a list's header, and starts all its other keys.

@@ -4,7 +4,6 @@ package ordered
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -19,9 +18,6 @@ const (
 	scanBytes = 8 << 20 // what one scan may bring into memory
 	pageBytes = 4 << 20 // a page ends with the entry that takes it past this
 )
-
-// ErrWrongType is the cause when a list is used for something other than it holds.
-var ErrWrongType = errors.New("the name is in use for another type")
 
 // A List is a sequence of entries with rising ids that are never used again. Its
 // values are either keys, which are unique, or a fingerprint followed by any bytes.
@@ -74,14 +70,6 @@ func Open(ctx context.Context, a *catalog.Activation, name string) (*List, error
 	}
 	l.era = eraOf(key, l.header.first)
 	return l, nil
-}
-
-// check refuses a caller that expects the list to hold something else.
-func (h header) check(holds string) error {
-	if h.holds != "" && h.holds != holds {
-		return fmt.Errorf("%w: it holds %s, not %s", ErrWrongType, h.holds, holds)
-	}
-	return nil
 }
 
 // scanLimit is how many entries one scan may ask for.

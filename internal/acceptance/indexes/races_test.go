@@ -197,3 +197,15 @@ func TestWriteOutlastsOnlyAFiller(t *testing.T) {
 		wantError(t, GetItem(r.new, "a").Set(ctx, Data{Int: 3}), granary.ErrConflict)
 	})
 }
+
+func TestSiloWithoutAnIndexDeletesTheEntriesThatItOutdates(t *testing.T) {
+	duringRollout(t, func(t *testing.T, r rollout) {
+		r.Stop(r.old)
+		wantKeys(t, all(t, byInt, r.new), "a")
+		r.Stop(r.new)
+		back := r.Add()
+		setOn(t, back, "a", 2)
+		r.Stop(back)
+		wantKeys(t, all(t, byInt, r.Add(build(byInt)...)), "a")
+	})
+}
