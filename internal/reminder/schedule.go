@@ -95,8 +95,8 @@ func (s Schedule) since(due, now time.Time) (count int, next time.Time, err erro
 		}
 		count, next = c.count(due, now)
 	case s.Every > 0:
-		periods := now.Sub(due) / s.Every
-		count, next = int(periods), due.Add(periods*s.Every).Add(s.Every)
+		passed := now.Sub(due)
+		count, next = int(passed/s.Every), due.Add(passed.Truncate(s.Every)).Add(s.Every)
 	}
 	return count, next, nil
 }

@@ -1,10 +1,10 @@
 package reminder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -141,6 +141,8 @@ type watch struct {
 	last time.Time
 	// resume is where an unfinished pass goes on.
 	resume string
+	// recent does the same for the entries that have come due during that pass.
+	recent string
 }
 
 // Run delivers ticks until ctx ends, and returns once they have.
@@ -178,7 +180,8 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// assign shares the shards among the silos that could take a tick themselves.
+// assign deals the shards out evenly to the silos that could take a tick themselves.
+// A shard that changes hands costs one scan, so it matters little how many do.
 func (s *Service) assign(view *membership.View, watches *[shards]watch) {
 	var silos []ident.SiloID
 	for _, m := range view.Members {
@@ -192,7 +195,7 @@ func (s *Service) assign(view *membership.View, watches *[shards]watch) {
 	for shard := range watches {
 		var owner ident.SiloID
 		if len(silos) > 0 {
-			owner = silos[ident.Rendezvous(ident.GrainID{Key: strconv.Itoa(shard)}, len(silos), func(i int) ident.SiloID { return silos[i] })]
+			owner = silos[shard%len(silos)]
 		}
 		if owner != watches[shard].owner {
 			watches[shard] = watch{owner: owner}
@@ -204,7 +207,7 @@ func (s *Service) assign(view *membership.View, watches *[shards]watch) {
 func (s *Service) tend(ctx context.Context, shard int, w *watch) (time.Time, error) {
 	now := s.now()
 	if w.resume != "" {
-		return now, s.scan(ctx, shard, w)
+		return now, s.catchUp(ctx, shard, w)
 	}
 	if now.Before(w.last) { // the clock was set back
 		w.last = time.Time{}
@@ -222,8 +225,20 @@ func (s *Service) tend(ctx context.Context, shard int, w *watch) (time.Time, err
 	if at, taken := s.take(shard, now); !taken && now.Before(w.last.Add(scanEvery)) {
 		return at, nil
 	}
-	w.last, w.resume = now, s.keys.shard(shard)
-	return now, s.scan(ctx, shard, w)
+	w.last, w.resume, w.recent = now, s.keys.shard(shard), ""
+	return now, s.scan(ctx, shard, &w.resume)
+}
+
+// catchUp goes on with a long pass. What has come due since the pass began gets a
+// page for each of the backlog's, so that it need not wait for all of that.
+func (s *Service) catchUp(ctx context.Context, shard int, w *watch) error {
+	if began := s.keys.moment(shard, w.last); w.resume < began {
+		w.recent = cmp.Or(w.recent, began)
+		if err := s.scan(ctx, shard, &w.recent); err != nil {
+			return err
+		}
+	}
+	return s.scan(ctx, shard, &w.resume)
 }
 
 // tell sends a notice. If it is lost, a regular pass finds the entry.
@@ -237,11 +252,11 @@ func (s *Service) tell(ctx context.Context, to ident.SiloID, n notice) {
 	})
 }
 
-// scan reads the next page of a pass, and starts what is due. The pass ends at the
-// first entry that is not.
-func (s *Service) scan(ctx context.Context, shard int, w *watch) error {
-	r := store.Range{From: w.resume, Before: s.keys.moment(shard, s.now().Add(2*scanEvery)), Limit: pageEntries}
-	w.resume = ""
+// scan reads a page and starts what is due. It moves from on, or empties it if
+// nothing more is due.
+func (s *Service) scan(ctx context.Context, shard int, from *string) error {
+	r := store.Range{From: *from, Before: s.keys.moment(shard, s.now().Add(2*scanEvery)), Limit: pageEntries}
+	*from = ""
 	page, err := s.Journal.Scan(ctx, r)
 	if err != nil {
 		return err
@@ -261,7 +276,7 @@ func (s *Service) scan(ctx context.Context, shard int, w *watch) error {
 		}
 	}
 	if len(page) == r.Limit {
-		w.resume = page[len(page)-1].Key + "\x00"
+		*from = page[len(page)-1].Key + "\x00"
 	}
 	return nil
 }

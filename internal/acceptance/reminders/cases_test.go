@@ -110,8 +110,9 @@ func TestBacklogIsPacedAndShared(t *testing.T) {
 			}
 			return err
 		})
+		w.set("punctual", "r", schedule{At: w.at(2*time.Hour + 5*second)})
 		w.Stop(w.Silo(0))
-		w.Advance(2 * time.Hour)
+		w.Advance(2*time.Hour - time.Since(w.start))
 		w.onTick = func(ctx context.Context, _ *deaf, _ granary.Tick) error { return granary.Sleep(ctx, second/20) }
 		first := w.Add()
 		id := first.ID()
@@ -133,8 +134,11 @@ func TestBacklogIsPacedAndShared(t *testing.T) {
 		distinct, silos := map[string]bool{}, map[granary.SiloID]bool{}
 		for _, tick := range w.ticks() {
 			distinct[tick.key+"/"+tick.Name], silos[tick.silo] = true, true
+			if late := tick.at.Sub(tick.Due); tick.key == "punctual" && late > 2*second {
+				w.t.Errorf("a tick that came due during the backlog was %v late", late)
+			}
 		}
-		if n := len(w.ticks()); n != grains*each || len(distinct) != n || len(silos) != 3 || first.ID() != id {
+		if n := len(w.ticks()); n != grains*each+1 || len(distinct) != n || len(silos) != 3 || first.ID() != id {
 			w.t.Errorf("%d ticks of %d reminders on %d silos; silo %v is now %v", n, len(distinct), len(silos), id, first.ID())
 		}
 		w.wantStored(0)
