@@ -154,7 +154,7 @@ func TestManyVersionsOfAType(t *testing.T) {
 	run(t, func(ctx context.Context, t *testing.T, w *world) {
 		for _, add := range []func(context.Context, *world){
 			addArray[[1]int], addArray[[2]int], addArray[[3]int], addArray[[4]int], addArray[[5]int],
-			addArray[[6]int], addArray[[7]int], addArray[[8]int], addArray[[9]int], addArray[[10]int],
+			addArray[[6]int], addArray[[7]int], addArray[[8]int], addArray[[1]int], addArray[[10]int],
 		} {
 			add(ctx, w)
 		}

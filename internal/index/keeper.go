@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/granary/granary/internal/fault"
@@ -54,6 +55,9 @@ type Config struct {
 type Keeper struct {
 	Config
 	wake chan struct{}
+	// view is the newest, which Members shows only after Wake has returned. A round
+	// that went by an older one could end with nothing left to wake it.
+	view atomic.Pointer[membership.View]
 }
 
 // NewKeeper returns a Keeper, whose owner calls Enter and then runs Tend.
@@ -106,8 +110,9 @@ func (k *Keeper) strike(ctx context.Context) error {
 	return nil
 }
 
-// Wake says that the view has changed. It never blocks.
-func (k *Keeper) Wake() {
+// Wake passes on each view, the first before Enter. It never blocks.
+func (k *Keeper) Wake(view *membership.View) {
+	k.view.Store(view)
 	select {
 	case k.wake <- struct{}{}:
 	default:
@@ -154,7 +159,7 @@ func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
 
 // fill works on one index, and reports whether there is nothing more to do in this view.
 func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, err error) {
-	if !x.agreed(k.Members.View()) {
+	if !x.agreed(k.view.Load()) {
 		return true, nil
 	}
 	s, err := readStatus(ctx, k.Journal, x.GrainType)
@@ -195,7 +200,7 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 // leftTo reports whether the named silo is another member, which will do the work.
 func (k *Keeper) leftTo(filler string) bool {
 	return filler != k.Self.String() &&
-		slices.ContainsFunc(k.Members.View().Members, func(m membership.Member) bool { return m.ID.String() == filler })
+		slices.ContainsFunc(k.view.Load().Members, func(m membership.Member) bool { return m.ID.String() == filler })
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

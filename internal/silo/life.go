@@ -253,7 +253,7 @@ const farewell = 2 * time.Second
 
 func (l *life) onView(v *membership.View) {
 	l.directory.OnView(v)
-	l.indexes.Wake()
+	l.indexes.Wake(v)
 	l.reminders.Wake()
 	for _, m := range l.view.Members {
 		switch {

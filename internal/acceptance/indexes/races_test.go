@@ -33,6 +33,16 @@ func (p *tap) hold(area keyspace.Area) *hold {
 	return h
 }
 
+func (h *hold) await(t *testing.T) {
+	t.Helper()
+	select {
+	case <-h.reached:
+	case <-time.After(time.Minute):
+		close(h.release)
+		t.Fatalf("nothing read the area %c", h.area)
+	}
+}
+
 func (p *tap) answer(key string) {
 	if h := p.held.Load(); h != nil && strings.HasPrefix(key, h.area.Prefix("default")) {
 		select {
@@ -123,7 +133,7 @@ func TestRollbackSpoilsAFillingUnderWay(t *testing.T) {
 	duringRollout(t, func(t *testing.T, r rollout) {
 		filler := r.store.data.hold(keyspace.States)
 		r.Stop(r.old)
-		<-filler.reached
+		filler.await(t)
 		back := r.Add()
 		setOn(t, back, "b", 2)
 		close(filler.release)
@@ -137,7 +147,7 @@ func TestFillerFindsASiloThatHadNothingToStrike(t *testing.T) {
 	duringRollout(t, func(t *testing.T, r rollout) {
 		filler := r.store.data.hold(keyspace.IndexStatus)
 		r.Stop(r.old)
-		<-filler.reached
+		filler.await(t)
 		news := r.store.control.hold(keyspace.Membership)
 		back := r.Add()
 		close(filler.release)
@@ -151,7 +161,7 @@ func TestFillerNeverUndoesAWrite(t *testing.T) {
 	duringRollout(t, func(t *testing.T, r rollout) {
 		filler := r.store.data.hold(keyspace.States)
 		r.Stop(r.old)
-		<-filler.reached
+		filler.await(t)
 		r.store.data.held.Store(nil)
 		setOn(t, r.new, "a", 2)
 		close(filler.release)
@@ -174,7 +184,7 @@ func TestQueryDistrustsAScanFromBeforeARefilling(t *testing.T) {
 			page, _ := byInt.All(t.Context(), r.new, "", 10) // an error leaves it empty
 			found <- len(page.Content)
 		}()
-		<-scan.reached
+		scan.await(t)
 		r.Stop(back)
 		time.Sleep(time.Second)
 		close(scan.release)
