@@ -153,6 +153,9 @@ func (p *Proxy) serve(client net.Conn) {
 	both.Go(func() { l.pump(server, client, p.reply) })
 	both.Wait()
 	l.cut()
+	if t := l.doomed.Swap(nil); t != nil { // the link broke before any reply
+		close(t.sprung)
+	}
 
 	p.mu.Lock()
 	delete(p.links, l)

@@ -80,7 +80,7 @@ func parse(url string) (*pgxpool.Config, error) {
 }
 
 var errMalformed = errors.New("the connection string is malformed; write postgres://user:password@host:5432/database " +
-	"with special characters percent-encoded, or host=... user=... password='...' dbname=...")
+	"with special characters percent-encoded, or host=H user=U password='P' dbname=D")
 
 // wouldLeak reports whether a slip may have put the password among the things
 // that the driver and the server quote in their errors.

@@ -23,6 +23,16 @@ func TestConnectionStringsAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestPunctuationStaysInThePassword(t *testing.T) {
+	for _, password := range []string{"a?b=c", "a#b", "a:b", "a&b", "a+b", "a,b", "[a]"} {
+		config, err := parse("postgres://ada:" + password + "@db/bank")
+		must(t, err)
+		if c := config.ConnConfig; c.Password != password || c.Host != "db" {
+			t.Errorf("%q was read as the password %q at %q", password, c.Password, c.Host)
+		}
+	}
+}
+
 func TestSlipsAreNamedAndThePasswordIsNot(t *testing.T) {
 	for url, words := range map[string]string{
 		" \n": "empty",

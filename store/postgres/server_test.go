@@ -110,7 +110,7 @@ func TestTLS(t *testing.T) {
 	_ = refused(t, url, "certificate")
 	s := mustOpen(t, url+"&sslrootcert="+root)
 	set(t, s.Data(), "k")
-	set(t, s.Control(), "k")
+	set(t, s.Control(), "heartbeat")
 	const secured = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'granary'"
 	if !ask[bool](t, connect(t, server.URL()), secured) {
 		t.Fatal("a connection is not encrypted")
