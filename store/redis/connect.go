@@ -75,7 +75,7 @@ func newClient(server *goredis.Options, set settings) *goredis.Client {
 		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dial(ctx, network, address)
 			if err != nil {
-				return failedDial{err}, nil
+				return failedDial{err}, nil //nolint:nilerr // the first write returns it
 			}
 			return conn, nil
 		},

@@ -33,6 +33,12 @@ var (
 
 var errDamaged = errors.New("the store is damaged: a record is missing or cut short")
 
+// A noStoreError matches [fs.ErrNotExist], whose own text speaks of a file.
+type noStoreError struct{}
+
+func (noStoreError) Error() string { return "the database holds no Granary store" }
+func (noStoreError) Unwrap() error { return fs.ErrNotExist }
+
 // establish returns the store's mark, which it first sets if there is none.
 func (t *table) establish(ctx context.Context, mustExist bool) (string, error) {
 	fresh := ""
@@ -41,7 +47,7 @@ func (t *table) establish(ctx context.Context, mustExist bool) (string, error) {
 	}
 	mark, err := t.read(ctx, openScript, slices.Concat(dataKeys, controlKeys[1:]), fresh, formatVersion).Text()
 	if errors.Is(err, goredis.Nil) {
-		return "", fmt.Errorf("the database holds no Granary store: %w", fs.ErrNotExist)
+		return "", noStoreError{}
 	} else if err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -42,11 +43,13 @@ func TestClusterModeIsRefused(t *testing.T) {
 
 func TestReplicaIsRefused(t *testing.T) {
 	t.Parallel()
-	primary, server := testserver.Redis(t), testserver.Redis(t)
-	must(t, primary.Kill()) // so that the replica keeps its own data
+	server := testserver.Redis(t)
+	primary, err := net.Listen("tcp", "127.0.0.1:0") // never answers, so the replica keeps its data
+	must(t, err)
+	defer primary.Close()
 	s := open(t, server.URL())
 	wantValue(t, s.Data(), "connects", "")
-	host, port, _ := strings.Cut(primary.Addr(), ":")
+	host, port, _ := strings.Cut(primary.Addr().String(), ":")
 	do(t, connect(t, server.URL()), "REPLICAOF", host, port)
 	wantRefusal(t, s, "replica")
 	wantError(t, tryOpen(t, server.URL(), allowLoss), "is a replica")
