@@ -41,10 +41,11 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// The tests mostly wait, so the number of cores is too low a default.
-	if err := flag.Set("test.parallel", "32"); err != nil {
+	if err := flag.Set("test.parallel", "64"); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()
+	closeSharedServers()
 }
 
 type pipes struct {
@@ -75,7 +76,7 @@ func (c *Child) Start(s Settings, _ *None) error {
 	if err != nil {
 		return err
 	}
-	c.store = &switchedStore{openStore: db}
+	c.store = &switchedStore{Store: db}
 	c.silo, err = granary.Start(ctx, granary.Config{
 		Store: c.store, Cluster: s.Cluster, Listen: s.Listen,
 		Grains: []granary.GrainType{hostLedgers(journal)},

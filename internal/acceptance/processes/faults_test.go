@@ -15,7 +15,7 @@ const pastEviction = 12 * time.Second
 func onEachStore(t *testing.T, test func(t *testing.T, spec string)) {
 	t.Parallel()
 	for _, b := range backends {
-		t.Run(b.scheme, func(t *testing.T) {
+		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, b.spec(t))
 		})

@@ -5,11 +5,12 @@ package processes
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/granary/granary/internal/testserver"
 )
 
 // A network is three namespaces, with a veth pair between each two and no link
@@ -28,7 +29,7 @@ func newNetwork(tb testing.TB) *network {
 		m.namespace, m.listen = fmt.Sprint(prefix, "-", i), address(i)+":4100"
 		removeAfterwards(tb, m.namespace)
 		if err := ip("netns add %s", m.namespace); err != nil {
-			unavailable(tb, "this test needs network namespaces: install iproute2 and run it as root (%v)", err)
+			testserver.Unavailable(tb, "this test needs network namespaces: install iproute2 and run it as root (%v)", err)
 		}
 		n.ip(i, "link set lo up")
 		for j := range i {
@@ -89,13 +90,4 @@ func removeAfterwards(tb testing.TB, namespace string) {
 			tb.Errorf("removing network namespace %s: %v", namespace, err)
 		}
 	})
-}
-
-// unavailable skips a test for want of something, unless all must run.
-func unavailable(tb testing.TB, format string, args ...any) {
-	tb.Helper()
-	if os.Getenv("GRANARY_REQUIRE_SERVERS") == "1" {
-		tb.Fatalf("GRANARY_REQUIRE_SERVERS=1, and "+format, args...)
-	}
-	tb.Skipf(format, args...)
 }

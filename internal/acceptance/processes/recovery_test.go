@@ -18,7 +18,7 @@ func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 // measure reports, for each store, the worst of each figure over the runs.
 func measure(b *testing.B, run func(b *testing.B, spec string) figures) {
 	for _, backend := range backends {
-		b.Run(backend.scheme, func(b *testing.B) {
+		b.Run(backend.name, func(b *testing.B) {
 			worst := figures{"ns/op": 0} // hides a time that is mostly setting up
 			for b.Loop() {
 				for unit, n := range run(b, backend.spec(b)) {

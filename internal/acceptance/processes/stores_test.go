@@ -5,59 +5,84 @@ package processes
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
+	"log"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/granary/granary/internal/testserver"
 	"github.com/granary/granary/store"
-	"github.com/granary/granary/store/sqlite"
+	"github.com/granary/granary/store/redis"
+	"github.com/granary/granary/store/storeurl"
 )
 
 // Every test and benchmark runs on each of these.
-var backends = []backend{
-	{"sqlite", tempFile, opener(sqlite.Open)},
+var backends = []*backend{
+	{name: "sqlite"},
+	{name: "postgres", start: startPostgres, socket: postgresSocket},
+	{name: "redis", start: startRedis, socket: redisSocket},
 }
 
-// A backend is a kind of store. A spec, "scheme:address", names one store to
-// every process. Clusters have unique names, so tests can share a server.
+// A backend is a kind of store. Clusters have unique names, so the tests that
+// do the server no harm share one.
 type backend struct {
-	scheme  string
-	address func(testing.TB) string
-	open    openFunc
+	name string
+	// start is nil for a store in files.
+	start func() (*testserver.Server, error)
+	// socket returns a URL that works from any network namespace.
+	socket func(*testserver.Server) string
+
+	once   sync.Once
+	shared *testserver.Server
+	err    error
 }
 
-type openFunc func(ctx context.Context, address string) (openStore, error)
-
-type openStore interface {
-	store.Store
-	io.Closer
+func startPostgres() (*testserver.Server, error) {
+	return testserver.StartPostgres("-c", "max_connections=500", "-c", "unix_socket_directories=..")
 }
 
-func opener[S openStore](open func(context.Context, string) (S, error)) openFunc {
-	return func(ctx context.Context, address string) (openStore, error) { return open(ctx, address) }
+func postgresSocket(s *testserver.Server) string {
+	return s.URL() + "&host=" + url.QueryEscape(s.Dir())
 }
 
-func tempFile(tb testing.TB) string { return filepath.Join(tb.TempDir(), "ledgers.db") }
+func startRedis() (*testserver.Server, error) { return testserver.StartRedis("--unixsocket", "socket") }
 
-func (b backend) spec(tb testing.TB) string { return b.scheme + ":" + b.address(tb) }
+func redisSocket(s *testserver.Server) string { return "unix://" + filepath.Join(s.Dir(), "socket") }
 
-func openSpec(ctx context.Context, spec string) (openStore, error) {
+// spec returns a URL that names one store to every process.
+func (b *backend) spec(tb testing.TB) string {
+	if b.start == nil {
+		return "sqlite:" + filepath.Join(tb.TempDir(), "ledgers.db")
+	}
+	b.once.Do(func() { b.shared, b.err = b.start() })
+	testserver.Need(tb, b.err)
+	return b.socket(b.shared)
+}
+
+func closeSharedServers() {
 	for _, b := range backends {
-		if address, ok := strings.CutPrefix(spec, b.scheme+":"); ok {
-			return b.open(ctx, address)
+		if b.shared != nil {
+			if err := b.shared.Close(); err != nil {
+				log.Fatal(err)
+			}
 		}
 	}
-	return nil, fmt.Errorf("no back end opens %q", spec)
+}
+
+func openSpec(ctx context.Context, spec string) (storeurl.Store, error) {
+	if strings.HasPrefix(spec, "unix:") {
+		return redis.Open(ctx, spec)
+	}
+	return storeurl.Open(ctx, spec)
 }
 
 var errStoreAway = errors.New("the store is away")
 
 // A switchedStore can be taken away from its process.
 type switchedStore struct {
-	openStore
+	storeurl.Store
 	mu   sync.RWMutex // read-locked by each request in progress
 	away bool
 }
@@ -70,8 +95,8 @@ func (s *switchedStore) setAway(away bool) {
 	s.away = away
 }
 
-func (s *switchedStore) Data() store.Table    { return switchedTable{s.openStore.Data(), s} }
-func (s *switchedStore) Control() store.Table { return switchedTable{s.openStore.Control(), s} }
+func (s *switchedStore) Data() store.Table    { return switchedTable{s.Store.Data(), s} }
+func (s *switchedStore) Control() store.Table { return switchedTable{s.Store.Control(), s} }
 
 func unlessAway[T any](s *switchedStore, request func() ([]T, error)) ([]T, error) {
 	s.mu.RLock()
