@@ -6,9 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/granary/granary/internal/testserver"
 )
 
 func TestMain(m *testing.M) {
@@ -23,14 +26,21 @@ func TestMain(m *testing.M) {
 func bench(t *testing.T, args ...string) string {
 	t.Helper()
 	var out strings.Builder
-	if err := run(t.Context(), append(args, "-window=5ms", "-rounds=1", "-shrink=1000"), &out, io.Discard); err != nil {
-		t.Fatal(err)
-	}
+	testserver.Need(t, run(t.Context(), append(args, "-window=5ms", "-rounds=1", "-shrink=1000"), &out, io.Discard))
 	return out.String()
 }
 
 func TestEveryRowRuns(t *testing.T) {
-	out := bench(t)
+	for name, on := range map[string]*backend{"sqlite": nil, "postgres": onPostgres, "redis": onRedis} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			wantVerdicts(t, slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return r.backend != on }))
+		})
+	}
+}
+
+func wantVerdicts(t *testing.T, rows []*row) {
+	out := bench(t, names(rows)...)
 	for _, r := range rows {
 		_, rest, _ := strings.Cut(out, "\n| `"+r.name+"` |")
 		line, _, _ := strings.Cut(rest, "\n")

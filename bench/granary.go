@@ -3,18 +3,17 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/collections"
-	"github.com/granary/granary/store/sqlite"
+	"github.com/granary/granary/store/storeurl"
 )
 
 //go:generate go tool granarygen
 
 var granarySilos = &contender{
 	name: "granary",
-	note: "Default settings on SQLite, and a ref fetched for every call. " +
+	note: "Default settings, on SQLite unless the row names another store, and a ref fetched for every call. " +
 		"Only Granary uses TLS between processes, so no remote row is like for like.",
 	runs:  func(*row) bool { return true },
 	start: startGranary,
@@ -119,7 +118,11 @@ func startGranary(s setup) (*node, error) {
 
 func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 	ctx := context.Background()
-	db, err := sqlite.Open(ctx, filepath.Join(s.dir, "granary.db"))
+	url, err := s.storeURL()
+	if err != nil {
+		return nil, nil, err
+	}
+	db, err := storeurl.Open(ctx, url)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -78,10 +78,10 @@ func run(ctx context.Context, args []string, table, progress io.Writer) error {
 				j.Size = max(c.row.entries/o.shrink/pageLimit, 1) * pageLimit
 				j.Dir = filepath.Join(filled, fmt.Sprint(c.row.operation.on.name, c.row.entries))
 			}
-			figure, err := j.run(ctx)
+			figure, err := j.run(ctx, c.row.backend)
 			for try := 0; try < c.contender.retries && err != nil && ctx.Err() == nil; try++ {
 				fmt.Fprintf(progress, "repeating %s: %v\n", name, err)
-				figure, err = j.run(ctx)
+				figure, err = j.run(ctx, c.row.backend)
 			}
 			if ctx.Err() != nil {
 				return context.Cause(ctx)

@@ -27,8 +27,8 @@ type job struct {
 }
 
 // run takes the measurement in a fresh process, and in an empty directory unless
-// the job names one.
-func (j job) run(ctx context.Context) (figure float64, err error) {
+// the job names one. A back end gets a fresh server.
+func (j job) run(ctx context.Context, on *backend) (figure float64, err error) {
 	if j.Dir == "" {
 		if j.Dir, err = os.MkdirTemp("", "granary-bench-"); err != nil {
 			return 0, err
@@ -36,6 +36,13 @@ func (j job) run(ctx context.Context) (figure float64, err error) {
 		defer os.RemoveAll(j.Dir)
 	} else if err := os.MkdirAll(j.Dir, 0o700); err != nil {
 		return 0, err
+	}
+	if on != nil {
+		server, startErr := on.serve(j.Dir)
+		if startErr != nil {
+			return 0, startErr
+		}
+		defer func() { err = errors.Join(err, server.Close()) }()
 	}
 	const toFillAnEntry = 500 * time.Microsecond
 	limit := time.Minute + 2*j.Window + time.Duration(j.Size)*toFillAnEntry

@@ -63,30 +63,10 @@ var rows = slices.Concat([]*row{
 		metric: heapPerGrain, target: target{factor: 512},
 		note: "Live heap and stacks, with the key and a 16-byte grain. Plain actors and Hollywood have no directory.",
 	},
-	{
-		name: "durable-seq", callers: 1, grains: 1, method: write, payload: 100,
-		metric: callRate, target: target{factor: 0.7, of: baseline},
-	},
-	{
-		name: "durable-many", callers: 256, grains: 1000, method: write, payload: 100,
-		metric: callRate, target: target{factor: 4, of: baseline},
-	},
-	{
-		name: "durable-indexed", callers: 256, grains: 1000, method: write, payload: 100, indexed: true,
-		metric: callRate, target: halfOfDurableMany,
-		note: "`durable-many` with one index, whose value changes on every write.",
-	},
-	{
-		name: "directory-add-many", callers: 256, grains: 1,
-		operation: &operation{on: bigDirectory, call: (*subject).growDirectory, grows: true},
-		metric:    callRate, target: halfOfDurableMany,
-	},
-	{
-		name: "collection-add-many", callers: 256, grains: 1,
-		operation: &operation{on: collection, call: (*subject).growCollection, grows: true},
-		metric:    callRate, target: halfOfDurableMany,
-	},
 },
+	durableWork(nil),
+	durableWork(onPostgres),
+	durableWork(onRedis),
 	atBothSizes(bigDirectory, "add", (*subject).addToDirectory, "Each new key is removed again, outside the figure."),
 	atBothSizes(bigDirectory, "remove", (*subject).removeFromDirectory, "A random key, which is added again outside the figure."),
 	atBothSizes(bigDirectory, "contains", (*subject).findInDirectory, "A random key that is there."),
@@ -97,7 +77,39 @@ var rows = slices.Concat([]*row{
 	atBothSizes(index, "lookup", (*subject).findInIndex, "`Equal` for a random value, which one grain has. Each grain has 100."),
 )
 
-var halfOfDurableMany = target{factor: 0.5, of: granarySilos, row: "durable-many"}
+// durableWork returns the rows that run on every store. Those of SQLite have no suffix.
+func durableWork(on *backend) []*row {
+	suffix, many := "", 4.0
+	if on != nil {
+		suffix, many = "-"+on.name, on.many
+	}
+	halfOfDurableMany := target{factor: 0.5, of: granarySilos, row: "durable-many" + suffix}
+	return []*row{
+		{
+			name: "durable-seq" + suffix, backend: on, callers: 1, grains: 1, method: write, payload: 100,
+			metric: callRate, target: target{factor: 0.7, of: baseline},
+		},
+		{
+			name: "durable-many" + suffix, backend: on, callers: 256, grains: 1000, method: write, payload: 100,
+			metric: callRate, target: target{factor: many, of: baseline},
+		},
+		{
+			name: "durable-indexed" + suffix, backend: on, callers: 256, grains: 1000, method: write, payload: 100, indexed: true,
+			metric: callRate, target: halfOfDurableMany,
+			note: "`durable-many` with one index, whose value changes on every write.",
+		},
+		{
+			name: "directory-add-many" + suffix, backend: on, callers: 256, grains: 1,
+			operation: &operation{on: bigDirectory, call: (*subject).growDirectory, grows: true},
+			metric:    callRate, target: halfOfDurableMany,
+		},
+		{
+			name: "collection-add-many" + suffix, backend: on, callers: 256, grains: 1,
+			operation: &operation{on: collection, call: (*subject).growCollection, grows: true},
+			metric:    callRate, target: halfOfDurableMany,
+		},
+	}
+}
 
 // atBothSizes holds an operation at a million entries to twice its cost at ten thousand.
 func atBothSizes(on *structure, verb string, call func(*subject, context.Context, *caller) error, note string) []*row {
@@ -124,6 +136,7 @@ type row struct {
 	target   target
 	note     string
 
+	backend   *backend   // nil is SQLite
 	indexed   bool       // the state that write stores has an index
 	operation *operation // if set, is called in place of method
 	entries   int        // what its structure holds before the clock starts
