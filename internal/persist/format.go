@@ -61,9 +61,9 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// seal appends r, in its envelope, to the empty slice buffer.
-func seal(buffer []byte, r Record) []byte {
-	record := append(buffer, 0, 0, 0, 0, envelopeFormat)
+// seal appends r, in its envelope, to the empty slice record.
+func seal(record []byte, r Record) []byte {
+	record = append(record, 0, 0, 0, 0, envelopeFormat)
 	if len(r.Entries) > 0 {
 		record = append(binary.AppendUvarint(append(record, entriesTag), uint64(len(r.Entries))), r.Entries...)
 	}

@@ -284,7 +284,7 @@ func TestDeleteOfAGrainThatCannotActivate(t *testing.T) {
 }
 
 func TestDeleteOutlastsARewrite(t *testing.T) {
-	stage(t, users(true), func(t *testing.T, s *scene) {
+	stage(t, users(true), func(_ *testing.T, s *scene) {
 		s.store.before.Store(new(func() { s.rewrite(func([]byte) {}) })) // as a filler would
 		s.delete(s.Silo(0), true)
 		s.gone(s.Silo(0))

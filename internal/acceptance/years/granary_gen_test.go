@@ -162,3 +162,289 @@ func (r PurseRef) Clear(ctx context.Context) error {
 	_, err := purseClear.Call(ctx, r.ref, codegen.None{})
 	return err
 }
+
+// NamedRef refers to one [Named] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type NamedRef struct{ ref codegen.Ref }
+
+var _ Named = NamedRef{}
+
+var namedType = codegen.NewType[Named, string]("Named")
+
+// GetNamed returns a ref, whose calls are made through c, to the grain with this key.
+func GetNamed(c granary.Caller, key string) NamedRef {
+	return NamedRef{namedType.Ref(c, key)}
+}
+
+// HostNamed lets a silo host [Named] grains, each activation made by ctor.
+func HostNamed(ctor func(*granary.Grain, string) Named, opts ...granary.HostOption) granary.GrainType {
+	return namedType.Host(ctor, opts, namedPut, namedGet, namedSchedule, namedReminders)
+}
+
+// Key returns the grain's key.
+func (r NamedRef) Key() string { return namedType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r NamedRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Named", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r NamedRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r NamedRef) String() string { return r.ID().String() }
+
+type namedPutArgs struct {
+	R Record `granary:"r"`
+}
+
+var namedPut = codegen.NewMethod(namedType, "Put", codegen.Traits{},
+	func(ctx context.Context, g Named, a namedPutArgs) (r codegen.None, err error) {
+		err = g.Put(ctx, a.R)
+		return r, err
+	})
+
+// Put calls [Named.Put] on the grain.
+func (r NamedRef) Put(ctx context.Context, r2 Record) error {
+	_, err := namedPut.Call(ctx, r.ref, namedPutArgs{r2})
+	return err
+}
+
+type namedGetResults struct {
+	R     Record `granary:"r"`
+	Extra string `granary:"extra"`
+}
+
+var namedGet = codegen.NewMethod(namedType, "Get", codegen.Traits{},
+	func(ctx context.Context, g Named, _ codegen.None) (r namedGetResults, err error) {
+		r.R, r.Extra, err = g.Get(ctx)
+		return r, err
+	})
+
+// Get calls [Named.Get] on the grain.
+func (r NamedRef) Get(ctx context.Context) (Record, string, error) {
+	res, err := namedGet.Call(ctx, r.ref, codegen.None{})
+	return res.R, res.Extra, err
+}
+
+var namedSchedule = codegen.NewMethod(namedType, "Schedule", codegen.Traits{},
+	func(ctx context.Context, g Named, _ codegen.None) (r codegen.None, err error) {
+		err = g.Schedule(ctx)
+		return r, err
+	})
+
+// Schedule calls [Named.Schedule] on the grain.
+func (r NamedRef) Schedule(ctx context.Context) error {
+	_, err := namedSchedule.Call(ctx, r.ref, codegen.None{})
+	return err
+}
+
+type namedRemindersResults struct {
+	Result1 []granary.Reminder `granary:"result1"`
+	Result2 []granary.Tick     `granary:"result2"`
+}
+
+var namedReminders = codegen.NewMethod(namedType, "Reminders", codegen.Traits{},
+	func(ctx context.Context, g Named, _ codegen.None) (r namedRemindersResults, err error) {
+		r.Result1, r.Result2, err = g.Reminders(ctx)
+		return r, err
+	})
+
+// Reminders calls [Named.Reminders] on the grain.
+func (r NamedRef) Reminders(ctx context.Context) ([]granary.Reminder, []granary.Tick, error) {
+	res, err := namedReminders.Call(ctx, r.ref, codegen.None{})
+	return res.Result1, res.Result2, err
+}
+
+// NumberedRef refers to one [Numbered] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type NumberedRef struct{ ref codegen.Ref }
+
+var _ Numbered = NumberedRef{}
+
+var numberedType = codegen.NewType[Numbered, int64]("Numbered")
+
+// GetNumbered returns a ref, whose calls are made through c, to the grain with this key.
+func GetNumbered(c granary.Caller, key int64) NumberedRef {
+	return NumberedRef{numberedType.Ref(c, key)}
+}
+
+// HostNumbered lets a silo host [Numbered] grains, each activation made by ctor.
+func HostNumbered(ctor func(*granary.Grain, int64) Numbered, opts ...granary.HostOption) granary.GrainType {
+	return numberedType.Host(ctor, opts, numberedSwap)
+}
+
+// Key returns the grain's key.
+func (r NumberedRef) Key() int64 { return numberedType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r NumberedRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Numbered", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r NumberedRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r NumberedRef) String() string { return r.ID().String() }
+
+type numberedSwapArgs struct {
+	Text string `granary:"text"`
+}
+
+var numberedSwap = codegen.NewMethod(numberedType, "Swap", codegen.Traits{},
+	func(ctx context.Context, g Numbered, a numberedSwapArgs) (r codegen.Result[string], err error) {
+		r.Value, err = g.Swap(ctx, a.Text)
+		return r, err
+	})
+
+// Swap calls [Numbered.Swap] on the grain.
+func (r NumberedRef) Swap(ctx context.Context, text string) (string, error) {
+	res, err := numberedSwap.Call(ctx, r.ref, numberedSwapArgs{text})
+	return res.Value, err
+}
+
+// UniqueRef refers to one [Unique] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type UniqueRef struct{ ref codegen.Ref }
+
+var _ Unique = UniqueRef{}
+
+var uniqueType = codegen.NewType[Unique, granary.UUID]("Unique")
+
+// GetUnique returns a ref, whose calls are made through c, to the grain with this key.
+func GetUnique(c granary.Caller, key granary.UUID) UniqueRef {
+	return UniqueRef{uniqueType.Ref(c, key)}
+}
+
+// HostUnique lets a silo host [Unique] grains, each activation made by ctor.
+func HostUnique(ctor func(*granary.Grain, granary.UUID) Unique, opts ...granary.HostOption) granary.GrainType {
+	return uniqueType.Host(ctor, opts, uniqueSwap)
+}
+
+// Key returns the grain's key.
+func (r UniqueRef) Key() granary.UUID { return uniqueType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r UniqueRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Unique", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r UniqueRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r UniqueRef) String() string { return r.ID().String() }
+
+type uniqueSwapArgs struct {
+	Text string `granary:"text"`
+}
+
+var uniqueSwap = codegen.NewMethod(uniqueType, "Swap", codegen.Traits{},
+	func(ctx context.Context, g Unique, a uniqueSwapArgs) (r codegen.Result[string], err error) {
+		r.Value, err = g.Swap(ctx, a.Text)
+		return r, err
+	})
+
+// Swap calls [Unique.Swap] on the grain.
+func (r UniqueRef) Swap(ctx context.Context, text string) (string, error) {
+	res, err := uniqueSwap.Call(ctx, r.ref, uniqueSwapArgs{text})
+	return res.Value, err
+}
+
+// NumberedPartRef refers to one [NumberedPart] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type NumberedPartRef struct{ ref codegen.Ref }
+
+var _ NumberedPart = NumberedPartRef{}
+
+var numberedPartType = codegen.NewType[NumberedPart, granary.Compound[int64]]("NumberedPart")
+
+// GetNumberedPart returns a ref, whose calls are made through c, to the grain with this key.
+func GetNumberedPart(c granary.Caller, key granary.Compound[int64]) NumberedPartRef {
+	return NumberedPartRef{numberedPartType.Ref(c, key)}
+}
+
+// HostNumberedPart lets a silo host [NumberedPart] grains, each activation made by ctor.
+func HostNumberedPart(ctor func(*granary.Grain, granary.Compound[int64]) NumberedPart, opts ...granary.HostOption) granary.GrainType {
+	return numberedPartType.Host(ctor, opts, numberedPartSwap)
+}
+
+// Key returns the grain's key.
+func (r NumberedPartRef) Key() granary.Compound[int64] { return numberedPartType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r NumberedPartRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "NumberedPart", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r NumberedPartRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r NumberedPartRef) String() string { return r.ID().String() }
+
+type numberedPartSwapArgs struct {
+	Text string `granary:"text"`
+}
+
+var numberedPartSwap = codegen.NewMethod(numberedPartType, "Swap", codegen.Traits{},
+	func(ctx context.Context, g NumberedPart, a numberedPartSwapArgs) (r codegen.Result[string], err error) {
+		r.Value, err = g.Swap(ctx, a.Text)
+		return r, err
+	})
+
+// Swap calls [NumberedPart.Swap] on the grain.
+func (r NumberedPartRef) Swap(ctx context.Context, text string) (string, error) {
+	res, err := numberedPartSwap.Call(ctx, r.ref, numberedPartSwapArgs{text})
+	return res.Value, err
+}
+
+// UniquePartRef refers to one [UniquePart] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type UniquePartRef struct{ ref codegen.Ref }
+
+var _ UniquePart = UniquePartRef{}
+
+var uniquePartType = codegen.NewType[UniquePart, granary.Compound[granary.UUID]]("UniquePart")
+
+// GetUniquePart returns a ref, whose calls are made through c, to the grain with this key.
+func GetUniquePart(c granary.Caller, key granary.Compound[granary.UUID]) UniquePartRef {
+	return UniquePartRef{uniquePartType.Ref(c, key)}
+}
+
+// HostUniquePart lets a silo host [UniquePart] grains, each activation made by ctor.
+func HostUniquePart(ctor func(*granary.Grain, granary.Compound[granary.UUID]) UniquePart, opts ...granary.HostOption) granary.GrainType {
+	return uniquePartType.Host(ctor, opts, uniquePartSwap)
+}
+
+// Key returns the grain's key.
+func (r UniquePartRef) Key() granary.Compound[granary.UUID] { return uniquePartType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r UniquePartRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "UniquePart", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r UniquePartRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r UniquePartRef) String() string { return r.ID().String() }
+
+type uniquePartSwapArgs struct {
+	Text string `granary:"text"`
+}
+
+var uniquePartSwap = codegen.NewMethod(uniquePartType, "Swap", codegen.Traits{},
+	func(ctx context.Context, g UniquePart, a uniquePartSwapArgs) (r codegen.Result[string], err error) {
+		r.Value, err = g.Swap(ctx, a.Text)
+		return r, err
+	})
+
+// Swap calls [UniquePart.Swap] on the grain.
+func (r UniquePartRef) Swap(ctx context.Context, text string) (string, error) {
+	res, err := uniquePartSwap.Call(ctx, r.ref, uniquePartSwapArgs{text})
+	return res.Value, err
+}
