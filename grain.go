@@ -11,15 +11,17 @@ import (
 // A Grain is an activation's handle on the runtime, given to its constructor. It
 // is also the [Caller] for the references that the grain makes.
 //
-// The object that the constructor returns may have two optional methods:
+// The object that the constructor returns may have three optional methods:
 //
 //	OnActivate(ctx context.Context) error
 //	OnDeactivate(ctx context.Context, reason granary.Reason) error
+//	OnReminder(ctx context.Context, tick granary.Tick) error
 //
 // OnActivate runs after the state is loaded and before the first call; its error
 // fails the calls that wait. OnDeactivate runs after the last call and before any
 // successor starts; its error is logged. It does not run after a crash, so it is
-// no place for a write that must not be lost.
+// no place for a write that must not be lost. OnReminder takes the ticks of
+// [Grain.SetReminder].
 type Grain struct{ anchor }
 
 func (g *Grain) activation() *catalog.Activation { return router.OriginOf(g).Activation() }
