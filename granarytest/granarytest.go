@@ -55,8 +55,9 @@ func (c *Cluster) Connect() *granary.Client { return c.cluster.Connect() }
 // call the silo's own Stop.
 func (c *Cluster) Stop(s *granary.Silo) { c.cluster.Stop(s) }
 
-// Advance moves the clock of [granary.Grain.Now] forward at once. No virtual time
-// passes, so no timer fires and no call times out; for those, use time.Sleep.
+// Advance moves the clock of [granary.Grain.Now] and of reminders forward at once.
+// No virtual time passes, so no timer fires and no call times out; for those, and to
+// let reminders arrive, use time.Sleep.
 func (c *Cluster) Advance(d time.Duration) { c.cluster.Advance(d) }
 
 // Audit checks that every grain has at most one activation, and that the

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -143,6 +144,9 @@ func (l *Life) candidatesFor(s *signature) *candidates {
 func whyNoCandidate(view *membership.View, s *signature) error {
 	name := s.grainType.Name
 	cause := fmt.Errorf("no silo hosts the grain type %s; add it to Config.Grains", name)
+	if strings.HasPrefix(name, builtinPrefix) {
+		cause = fmt.Errorf("no silo hosts the grain type %s; add collections.Grains() to Config.Grains", name)
+	}
 	for _, m := range view.Members {
 		if m.Hosts(name, s.name) {
 			return fmt.Errorf("every silo that hosts %s is stopping: %w", name, fault.ErrStopped)

@@ -239,11 +239,7 @@ func (l *life) askMember(ctx context.Context, to ident.SiloID, body []byte) ([]b
 // asker returns the way to a service of other silos.
 func (l *life) asker(service transport.Service) func(context.Context, ident.SiloID, []byte) ([]byte, error) {
 	return func(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error) {
-		answer, err := l.transport().Ask(ctx, to, service, body)
-		if errors.Is(err, transport.ErrGone) {
-			l.members.Suspect(to)
-		}
-		return answer, err
+		return l.routes.Ask(ctx, to, service, body)
 	}
 }
 
@@ -255,14 +251,6 @@ func (l *life) onView(v *membership.View) {
 	l.directory.OnView(v)
 	l.indexes.Wake(v)
 	l.reminders.Wake()
-	for _, m := range l.view.Members {
-		switch {
-		case v.Member(m.ID) != nil:
-		case m.Draining:
-			time.AfterFunc(farewell, func() { l.transport().Drop(m.ID) })
-		default:
-			l.transport().Drop(m.ID)
-		}
-	}
+	dropDeparted(l.transport(), l.view, v)
 	l.view = v
 }
