@@ -245,6 +245,9 @@ func (s *Silo) Running() bool {
 	}
 }
 
+// Retired is closed once the silo has begun to stop, or its store was closed.
+func (s *Silo) Retired() <-chan struct{} { return s.retired }
+
 // ID returns the ID of the present life.
 func (s *Silo) ID() ident.SiloID { return s.life.Load().id }
 
