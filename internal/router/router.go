@@ -17,6 +17,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
 )
@@ -46,6 +47,7 @@ type Router struct {
 	life   atomic.Pointer[Life]
 	// stopped holds the cause with which new calls are refused.
 	stopped atomic.Pointer[error]
+	meter   *meter.Meter
 
 	_ [64]byte // keeps what encoded calls write off the line that every call reads
 
@@ -59,10 +61,13 @@ type Router struct {
 
 // New returns a Router, which is ready once it has a [Life].
 func New(config Config) *Router {
-	r := &Router{Config: config}
+	r := &Router{Config: config, meter: meter.New()}
 	r.origin.router = r
 	return r
 }
+
+// Meter returns the counters of the calls that reach this silo's grains.
+func (r *Router) Meter() *meter.Meter { return r.meter }
 
 // Dropped counts the one-way calls that this silo accepted and could not run.
 func (r *Router) Dropped() int64 { return r.dropped.Load() }
