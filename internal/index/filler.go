@@ -73,7 +73,7 @@ func (f *filler) step(ctx context.Context) (progress, error) {
 		}
 	}
 	if p.Complete {
-		p = progress{Token: p.Token, Shape: p.Shape, Complete: true}
+		p = progress{Index: p.Index, Token: p.Token, Shape: p.Shape, Complete: true}
 	}
 	f.status.indexes[x.Mark()] = p
 	if err := f.status.save(j, ops...); err != nil {

@@ -176,7 +176,7 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 	case p.Obstacle == "" && k.leftTo(p.Filler):
 		return false, nil
 	case !begun:
-		s.indexes[x.Mark()] = progress{Token: uint64(store.NewVersion()), Shape: x.Upgrades.Shape(), Filler: k.Self.String()}
+		s.indexes[x.Mark()] = progress{Index: x.describe(), Token: uint64(store.NewVersion()), Shape: x.Upgrades.Shape(), Filler: k.Self.String()}
 		if err := s.save(k.Journal); err != nil {
 			return false, err
 		}

@@ -29,6 +29,8 @@ type Source struct {
 type Page struct {
 	Keys []string
 	Next string
+	// found holds, in a page of a query, the position of each key.
+	found []position
 }
 
 // A Span selects values by their codes. An empty bound is open.
@@ -180,6 +182,7 @@ func remainder(code, way string) (rest string, ok bool) {
 func past(prefix string) string { return store.Prefix(prefix, 1).Before }
 
 func (s *scan) page(scope string, limit int) (page Page) {
+	page.found = s.found
 	for _, p := range s.found[:min(limit, len(s.found))] {
 		page.Keys = append(page.Keys, p.grainKey)
 	}

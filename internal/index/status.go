@@ -20,6 +20,8 @@ type status struct {
 }
 
 type progress struct {
+	// Index lets an operator query it without the Go types.
+	Index description
 	// Token tells this filling from every other. It is never 0.
 	Token    uint64
 	Complete bool
