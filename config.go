@@ -16,11 +16,15 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/granary/granary/internal/authority"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/silo"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/store"
 )
 
@@ -70,6 +74,17 @@ type Config struct {
 
 	// Logger receives warnings and errors. The default is [slog.Default].
 	Logger *slog.Logger
+
+	// TracerProvider and MeterProvider receive OpenTelemetry spans and metrics. Nil
+	// means none, at no cost; for the global ones, pass otel.GetTracerProvider() and
+	// otel.GetMeterProvider(). A caller's trace reaches its callee either way.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+
+	// TraceUserData puts grain keys, reminder names and error messages in spans.
+	// They are left out by default, since they often identify people. Metrics never
+	// have them.
+	TraceUserData bool
 }
 
 // Limits bound the work that waits on a silo. A call past one fails at once with
@@ -126,10 +141,20 @@ func (c Config) settings() (silo.Config, error) {
 	if c.Limits.Depth >= math.MaxUint16 {
 		check("Limits.Depth", fmt.Errorf("it must be below %d", math.MaxUint16))
 	}
+	if isNilPointer(c.TracerProvider) {
+		check("TracerProvider", errNilProvider)
+		c.TracerProvider = nil
+	}
+	if isNilPointer(c.MeterProvider) {
+		check("MeterProvider", errNilProvider)
+		c.MeterProvider = nil
+	}
 	var err error
 	s.Incoming, err = compose(c.Incoming)
 	check("Incoming", err)
-	s.Outgoing, err = compose(c.Outgoing)
+	s.Telemetry, err = telemetry.New(telemetry.Config{Tracers: c.TracerProvider, Meters: c.MeterProvider, UserData: c.TraceUserData})
+	check("MeterProvider", err)
+	s.Outgoing, err = compose(reported(c.Outgoing, s.Telemetry))
 	check("Outgoing", err)
 	s.Hostings, err = hostings(c.Grains)
 	check("Grains", err)
@@ -164,13 +189,21 @@ func (c Config) clientSettings() (silo.Config, error) {
 	refuse("Limits.SiloBytes", c.Limits.SiloBytes != 0, hostless)
 	s, err := Config{
 		Store: c.Store, Cluster: c.Cluster, Certificates: c.Certificates, Outgoing: c.Outgoing, Logger: c.Logger,
+		TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, TraceUserData: c.TraceUserData,
 		Limits: Limits{Depth: c.Limits.Depth},
 	}.withDefaults().settings()
 	return s, errors.Join(append(mistakes, err)...)
 }
 
+var errNilProvider = errors.New("it holds a nil pointer; leave it out to have none")
+
+func isNilPointer(x any) bool {
+	v := reflect.ValueOf(x)
+	return v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 func checkStore(s store.Store) error {
-	if v := reflect.ValueOf(s); s == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	if s == nil || isNilPointer(s) {
 		return errors.New("a store is required, such as one from sqlite.Open or memory.New")
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/telemetry"
 )
 
 // A Call describes a grain call to a [Filter] or to [MayInterleave].
@@ -58,8 +59,20 @@ func compose(filters []Filter) (router.Filter, error) {
 	}, nil
 }
 
+// reported adds the filter that reports outgoing calls to t, unless that is nil. It is
+// the innermost, so each attempt of a filter that retries has a span of its own.
+func reported(outgoing []Filter, t *telemetry.Telemetry) []Filter {
+	if t == nil {
+		return outgoing
+	}
+	return append(slices.Clip(outgoing), func(ctx context.Context, call Call, next func(context.Context) error) error {
+		return t.Call(ctx, call.Grain, call.Method, next)
+	})
+}
+
 // WithMetadata returns a context whose calls carry the pair to their grains, and
-// on to every call that those make. Other values of a context stay with the caller.
+// on to every call that those make. Other values of a context, but for its
+// OpenTelemetry trace and baggage, stay with the caller.
 //
 // A chain's metadata is limited to 16 KiB. Past that the context comes back
 // cancelled, with a cause that says so.

@@ -102,8 +102,8 @@ func (s *State[T]) copyOf(value *T) (zero T, _ error) {
 func (s *State[T]) Exists() bool { return s.version != store.Absent }
 
 // Write stores Value. When it returns nil, the write is durable.
-func (s *State[T]) Write(context.Context) error {
-	return s.operate(func() error { return s.grain.activation().Commit(s.name, s.write) })
+func (s *State[T]) Write(ctx context.Context) error {
+	return s.operate(ctx, "write", func() error { return s.grain.activation().Commit(s.name, s.write) })
 }
 
 func (s *State[T]) write(journal *persist.Journal, id GrainID) error {
@@ -133,8 +133,8 @@ func (s *State[T]) write(journal *persist.Journal, id GrainID) error {
 //
 // The turn is kept throughout, even if fn calls grains, so updates in a reentrant
 // grain never lose one another.
-func (s *State[T]) Update(_ context.Context, fn func(*T) error) error {
-	return s.operate(func() error {
+func (s *State[T]) Update(ctx context.Context, fn func(*T) error) error {
+	return s.operate(ctx, "update", func() error {
 		before, err := s.plan.Snapshot(&s.Value)
 		if err != nil {
 			return s.refuse(err)
@@ -165,8 +165,8 @@ func (s *State[T]) Update(_ context.Context, fn func(*T) error) error {
 
 // Clear removes the state from the store, and sets Value to what it is in a grain
 // that has never been written.
-func (s *State[T]) Clear(context.Context) error {
-	return s.operate(func() error {
+func (s *State[T]) Clear(ctx context.Context) error {
+	return s.operate(ctx, "clear", func() error {
 		return s.grain.activation().Commit(s.name, func(journal *persist.Journal, id GrainID) error {
 			value, err := s.copyOf(s.initial)
 			if err != nil {
@@ -185,7 +185,18 @@ func (s *State[T]) Clear(context.Context) error {
 	})
 }
 
-func (s *State[T]) operate(op func() error) error {
+func (s *State[T]) operate(ctx context.Context, operation string, op func() error) error {
+	t := router.OriginOf(s.grain).Telemetry()
+	if t == nil {
+		return s.underTurn(op)
+	}
+	if ctx == nil { // turning telemetry on must break nothing that worked
+		ctx = context.Background()
+	}
+	return t.State(ctx, s.grain.ID(), s.name, operation, func(context.Context) error { return s.underTurn(op) })
+}
+
+func (s *State[T]) underTurn(op func() error) error {
 	return s.grain.activation().UnderTurn(s.name, func() error {
 		if s.updating { // a rollback could not undo it
 			return s.refuse(errInsideUpdate)

@@ -100,17 +100,22 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 		}
 	}
 	if slot != nil {
+		var v visit
+		if from.router.observed() {
+			v.begin(from.router, h, &m.signature, now)
+		}
 		r, refusal := m.enter(&out, h, slot, from.router, &args, now)
 		switch {
 		case refusal != nil:
+			v.refuse(key, refusal)
 		case out.OwnDeadline:
 			left := time.Duration(out.Deadline - life.Scheduler.At(now))
-			if results, refusal, err = m.hop(ctx, r, left, from, key, args); refusal == nil {
+			if results, refusal, err = m.hop(ctx, r, &v, left, from, key, args); refusal == nil {
 				return results, err
 			}
 		default:
 			var o outcome
-			results = m.execute(r, from.router, args, from, nil, &o)
+			results = m.execute(r, &v, from.router, args, from, nil, &o)
 			return results, o.err(from)
 		}
 		to, moved := redirection(refusal)

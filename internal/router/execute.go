@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -46,9 +48,11 @@ func (o *outcome) err(site ident.Site) error {
 // reply or, if that is nil, copied for site.
 //
 // The outcome is not returned, so that it is known even after runtime.Goexit.
-func (m *Method[G, A, R]) execute(r *scheduler.Request, via *Router, args A, site ident.Site, reply *[]byte, o *outcome) (results R) {
+func (m *Method[G, A, R]) execute(r *scheduler.Request, v *visit, via *Router, args A, site ident.Site, reply *[]byte, o *outcome) (results R) {
 	a := catalog.Of(r.Seat())
 	var err, undeliverable error
+	var ctx context.Context = r
+	var span trace.Span
 	returned := false
 	defer func() {
 		if !returned {
@@ -57,14 +61,21 @@ func (m *Method[G, A, R]) execute(r *scheduler.Request, via *Router, args A, sit
 		if err != nil || undeliverable != nil || a.Seat.Err() != nil {
 			*o, results = judge(r, err, undeliverable), *new(R)
 		}
-		r.Exit()
+		if v.observer == nil {
+			r.Exit()
+		} else {
+			v.exit(ctx, r, span, a.ID().Key, o)
+		}
 	}()
 
+	if v.observer != nil && v.reporter != nil {
+		ctx, span = v.reporter.Serve(r, a.ID().Key, v.arrived)
+	}
 	object := a.Instance.(*instance[G]).object
 	if via.Incoming == nil || m.unfiltered {
-		results, err = m.invoke(r, object, args)
+		results, err = m.invoke(ctx, object, args)
 	} else {
-		results, err = m.invokeFiltered(r, via.Incoming, a.ID().Key, object, args)
+		results, err = m.invokeFiltered(ctx, via.Incoming, a.ID().Key, object, args)
 	}
 	switch {
 	case err != nil:

@@ -14,6 +14,8 @@ type hop[G, A, R any] struct {
 	method  *Method[G, A, R]
 	request *scheduler.Request
 	from    *Origin
+	key     string
+	visit   visit
 	args    A
 	results R
 	outcome outcome
@@ -22,9 +24,9 @@ type hop[G, A, R any] struct {
 }
 
 // hop runs an admitted call. A refusal is the reason why it did not run.
-func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, left time.Duration, from *Origin, key string, args A) (results R, refusal, err error) {
+func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, v *visit, left time.Duration, from *Origin, key string, args A) (results R, refusal, err error) {
 	bells := &from.router.bells
-	h := &hop[G, A, R]{method: m, request: r, from: from, args: args, bell: bells.get()}
+	h := &hop[G, A, R]{method: m, request: r, from: from, key: key, visit: *v, args: args, bell: bells.get()}
 	from.router.Pool.Go(h)
 	if !bells.await(ctx, h.bell, left) {
 		return results, nil, m.unknown(key, scheduler.Why(ctx))
@@ -35,7 +37,9 @@ func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, left ti
 func (h *hop[G, A, R]) Run() {
 	defer func() { h.bell.rung <- true }()
 	if h.refusal = h.request.Start(); h.refusal == nil {
-		h.results = h.method.execute(h.request, h.from.router, h.args, h.from, nil, &h.outcome)
+		h.results = h.method.execute(h.request, &h.visit, h.from.router, h.args, h.from, nil, &h.outcome)
+	} else {
+		h.visit.refuse(h.key, h.refusal)
 	}
 }
 

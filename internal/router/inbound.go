@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/internal/transport"
 )
 
@@ -25,6 +26,7 @@ type inbound struct {
 	waiter *waiter
 	life   *Life
 	served served
+	visit  visit
 	// body is a copy of the call, whose arguments start at args.
 	body            *codec.Buffer
 	args            int
@@ -66,12 +68,15 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 	if in.waiter != nil {
 		parent = in.waiter.ctx
 	} else {
-		in.link.Context = context.Background()
+		in.link.Context = telemetry.Attach(context.Background(), h.trace)
 		if len(metadata) > 0 || len(h.passes) > 0 {
 			in.link.Context = scheduler.WithChain(in.link.Context, scheduler.Chain{Metadata: metadata, Passes: h.passes})
 		}
 	}
 	s, now := in.served.method.describeMethod(), l.Scheduler.Now()
+	if l.router.observed() {
+		in.visit.begin(l.router, in.served.hosted, s, time.Now())
+	}
 	in.deadline, in.body, in.args, in.claim = now.Add(h.timeout), codec.NewBuffer(), args, h.claim
 	in.body.Bytes = append(in.body.Bytes, body...)
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
@@ -205,7 +210,7 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 		buf.Release()
 	}()
 	buf.Bytes = append(buf.Bytes[:0], byte(succeeded))
-	m.execute(&in.request, via, args, nil, &buf.Bytes, &o)
+	m.execute(&in.request, &in.visit, via, args, nil, &buf.Bytes, &o)
 }
 
 // Reject implements [scheduler.Task].
@@ -224,7 +229,9 @@ func (in *inbound) Reject(cause error) {
 		in.reply(append([]byte{byte(moved)}, to.String()...))
 	default:
 		h, _, _ := parseHeader(body.Bytes)
-		in.refuse(ident.GrainID{Type: in.served.Type.Name, Key: string(h.key)}, in.served.method.describeMethod().name, cause)
+		key := string(h.key)
+		in.visit.refuse(key, cause)
+		in.refuse(ident.GrainID{Type: in.served.Type.Name, Key: key}, in.served.method.describeMethod().name, cause)
 	}
 	body.Release()
 }

@@ -55,6 +55,7 @@ type hosted struct {
 	table *catalog.Table
 	// predicates evaluates MayInterleave for calls from other silos.
 	predicates lanes
+	observers  []observer
 }
 
 type served struct {
@@ -67,7 +68,7 @@ type served struct {
 func (r *Router) NewLife(parts Parts) *Life {
 	l := r.newLife(parts.Catalog.Self, parts.Catalog.Journal, parts)
 	for _, hosting := range r.Hostings {
-		h := &hosted{Hosting: hosting, table: parts.Catalog.Table(hosting.Type.Name)}
+		h := &hosted{Hosting: hosting, table: parts.Catalog.Table(hosting.Type.Name), observers: r.observers(hosting)}
 		for len(l.hosted) <= h.Type.index {
 			l.hosted = append(l.hosted, nil)
 		}

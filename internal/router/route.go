@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/internal/transport"
 )
 
@@ -58,7 +59,9 @@ func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin
 	}
 	buf := codec.NewBuffer()
 	defer buf.Release()
-	if buf.Bytes, err = m.args.Append(appendHeader(buf.Bytes, m.fullName, key, c.depth, chain.Passes), args); err != nil {
+	var room [64]byte // for a trace without baggage
+	buf.Bytes = appendHeader(buf.Bytes, m.fullName, key, c.depth, chain.Passes, telemetry.Append(out.Context, room[:0])...)
+	if buf.Bytes, err = m.args.Append(buf.Bytes, args); err != nil {
 		return results, m.notRun(key, err)
 	}
 	c.body = buf.Bytes

@@ -19,6 +19,7 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/meter"
 	"github.com/granary/granary/internal/persist"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/store"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	AlwaysEncode bool
 	Pool         *gopool.Pool
 	Logger       *slog.Logger
+	// Telemetry reports the calls that this silo serves. It may be nil.
+	Telemetry *telemetry.Telemetry
 }
 
 // A Router makes the calls of one client, or of one silo through all its lives.

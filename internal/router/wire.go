@@ -14,36 +14,37 @@ import (
 //	forwards  the low 6 bits of 1 byte
 //	claim     its top 2 bits
 //	depth     2 bytes
-//	lengths   2 bytes each, of the three that follow
+//	lengths   2 bytes each, of the four that follow
 //	passes    8 bytes each
 //	method    Type.Method
 //	key
+//	trace     see telemetry.Append; it is here so that a forwarded call keeps it
 type header struct {
 	timeout  time.Duration
 	forwards int
 	claim    claim
 	depth    int
 	passes   []uint64
-	// method and key point into the body.
-	method, key []byte
+	// These point into the body.
+	method, key, trace []byte
 }
 
 const (
-	fixedHeaderBytes = 17
+	fixedHeaderBytes = 19
 	claimShift       = 6
 )
 
 var le = binary.LittleEndian
 
-func appendHeader(b []byte, method, key string, depth int, passes []uint64) []byte {
+func appendHeader(b []byte, method, key string, depth int, passes []uint64, trace ...byte) []byte {
 	b = append(b, make([]byte, 9)...) // for stamp
-	for _, n := range [...]int{depth, len(passes), len(method), len(key)} {
+	for _, n := range [...]int{depth, len(passes), len(method), len(key), len(trace)} {
 		b = le.AppendUint16(b, uint16(n))
 	}
 	for _, pass := range passes {
 		b = le.AppendUint64(b, pass)
 	}
-	return append(append(b, method...), key...)
+	return append(append(append(b, method...), key...), trace...)
 }
 
 // stamp writes the part of a header that changes from one attempt to the next.
@@ -63,13 +64,14 @@ func parseHeader(body []byte) (h header, args int, err error) {
 	h.claim = claim(body[8] >> claimShift)
 	method := fixedHeaderBytes + 8*int(le.Uint16(body[11:]))
 	key := method + int(le.Uint16(body[13:]))
-	if args = key + int(le.Uint16(body[15:])); args > len(body) {
+	trace := key + int(le.Uint16(body[15:]))
+	if args = trace + int(le.Uint16(body[17:])); args > len(body) {
 		return h, 0, errShortHeader
 	}
 	for at := fixedHeaderBytes; at < method; at += 8 {
 		h.passes = append(h.passes, le.Uint64(body[at:]))
 	}
-	h.method, h.key = body[method:key], body[key:args]
+	h.method, h.key, h.trace = body[method:key], body[key:trace], body[trace:args]
 	return h, args, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/granary/granary/internal/telemetry"
 )
 
 // A Mode says which other requests a request may be open with.
@@ -24,8 +26,8 @@ const (
 // receives. It is the one allocation of a local call, and is never reused,
 // because users keep contexts.
 //
-// As a context it has its parent's cancellation and call chain but none of its
-// other values, and it ends when the request does.
+// As a context it has its parent's cancellation, call chain and trace but none of
+// its other values, and it ends when the request does.
 type Request struct {
 	parent   context.Context
 	method   *string
@@ -121,6 +123,12 @@ func (r *Request) Value(key any) any {
 	case chainKey:
 		return r.parent.Value(key)
 	}
+	if telemetry.Carries(key) {
+		if parent, ok := r.parent.(*Request); ok {
+			return parent.Value(key)
+		}
+		return telemetry.Inherit(r.parent, key)
+	}
 	// The watch holds nothing but the means by which derived contexts attach to
 	// it without a goroutine.
 	if w := r.watch.Load(); w != nil {
@@ -159,6 +167,14 @@ func (r *Request) Cancel() {
 	if !r.watch.CompareAndSwap(nil, ended) {
 		r.watch.Load().cancel()
 	}
+}
+
+// Abandoned says why the caller of an open request has stopped waiting for it, if so.
+func (r *Request) Abandoned() error {
+	if !r.leaves {
+		return nil
+	}
+	return r.expired(r.seat.gate.scheduler.Now())
 }
 
 // expired says why nobody wants the request any more, if so. Unlike Err it

@@ -22,6 +22,7 @@ import (
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/store"
 )
 
@@ -38,6 +39,8 @@ type Config struct {
 	// TLS is nil for the cluster's own authority.
 	TLS    *tls.Config
 	Logger *slog.Logger
+	// Telemetry may be nil.
+	Telemetry *telemetry.Telemetry
 }
 
 // A Silo is a succession of lives, each with an ID of its own.
@@ -49,6 +52,7 @@ type Silo struct {
 	authority *authority.Authority
 	life      atomic.Pointer[life]
 	deadlocks atomic.Int64
+	evictions atomic.Int64
 	draining  atomic.Bool
 	prober    prober
 
@@ -57,6 +61,9 @@ type Silo struct {
 	retired chan struct{}
 	// abandoned says that the store was closed under the silo.
 	abandoned atomic.Bool
+
+	// unobserve takes the silo out of the metrics.
+	unobserve func() error
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -73,8 +80,9 @@ func Start(ctx context.Context, config Config) (*Silo, error) {
 	s.router = router.New(router.Config{
 		Cluster: config.Cluster, Store: config.Store,
 		Hostings: config.Hostings, Directories: directories, Incoming: config.Incoming, Outgoing: config.Outgoing,
-		AlwaysEncode: s.env.AlwaysEncode, Pool: &s.pool, Logger: config.Logger,
+		AlwaysEncode: s.env.AlwaysEncode, Pool: &s.pool, Logger: config.Logger, Telemetry: config.Telemetry,
 	})
+	s.config.Store = config.Telemetry.Store(config.Store)
 	if config.TLS == nil {
 		if s.authority, err = authority.Open(ctx, config.Store.Control(), config.Cluster, config.Logger); err != nil {
 			return nil, err
@@ -88,6 +96,9 @@ func Start(ctx context.Context, config Config) (*Silo, error) {
 	var supervising context.Context
 	supervising, s.retire = context.WithCancel(context.Background())
 	go s.supervise(supervising)
+	if s.unobserve, err = config.Telemetry.Observe(s.vitals); err != nil {
+		return nil, errors.Join(fmt.Errorf("Config.MeterProvider: %w", err), s.Stop(ctx))
+	}
 	if s.env.Started != nil {
 		s.env.Started(s)
 	}
@@ -124,6 +135,7 @@ func (s *Silo) supervise(ctx context.Context) {
 			s.abandon(l)
 			return
 		}
+		s.evictions.Add(1)
 		l.log.Warn("this silo was evicted; it drops its grains and rejoins")
 		l.kill(scheduler.ErrLeaseOver)
 		// It keeps its port if it can, for firewalls and for Advertise.
@@ -220,6 +232,9 @@ func (s *Silo) end(ctx context.Context, gracefully func(*life) error) error {
 
 // release ends what the silo's lives share.
 func (s *Silo) release(ctx context.Context) {
+	if s.unobserve != nil {
+		_ = s.unobserve() // at worst a stopped silo's last figures stay
+	}
 	if s.authority != nil {
 		s.authority.Close()
 	}
