@@ -49,7 +49,7 @@ var (
 	// ErrGuard means that a guard of a group failed, and nothing was applied.
 	ErrGuard = errors.New("store: a guard of the commit failed")
 	// ErrInvalid means that a request broke the rules of this package or a
-	// table's limits, and nothing was applied.
+	// table's limits, its room included, and nothing was applied.
 	ErrInvalid = errors.New("store: invalid request")
 	// ErrClosed means that the store's owner has closed it for good, and nothing
 	// of this request was applied. Unlike an outage, it is not waited out.

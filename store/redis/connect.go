@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -21,11 +22,14 @@ const (
 	connectionLife = time.Minute
 )
 
+// passwordSetting matches a password as other clients take it, as in "host,password=x".
+var passwordSetting = regexp.MustCompile(`(?i)\b(password|passwd|pass|pwd|auth)\s*=`)
+
 // parseURL never quotes what could be part of a password. The errors of package
 // url do, and so do the driver's when an unescaped character has ended the
 // password early and left its rest in the path or the query.
 func parseURL(text string) (*goredis.Options, error) {
-	text = strings.TrimSpace(text)
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
 	scheme, rest, _ := strings.Cut(text, "://")
 	scheme = strings.ToLower(scheme)
 	if scheme != "redis" && scheme != "rediss" && scheme != "unix" {
@@ -39,7 +43,7 @@ func parseURL(text string) (*goredis.Options, error) {
 			"and percent-encode any space, /, ?, #, @ or % within a part")
 	case scheme != "unix" && u.Hostname() == "":
 		return nil, errors.New("the URL names no host")
-	case u.Query().Has("password"):
+	case passwordSetting.MatchString(u.Host + u.Path + "?" + u.RawQuery):
 		return nil, errors.New("the password goes before the host: redis://:PASSWORD@HOST")
 	}
 	server, err := goredis.ParseURL(text)

@@ -21,21 +21,24 @@ import (
 func TestNoErrorShowsThePassword(t *testing.T) {
 	t.Parallel()
 	at := testserver.Redis(t, "--requirepass", "p@ss/w#rd").Addr()
-	open(t, " REDIS://:p%40ss%2Fw%23rd@"+at+"/2\r\n")
+	open(t, "\ufeff REDIS://:p%40ss%2Fw%23rd@"+at+"/2\r\n")
 	noAuth := testserver.Redis(t, "--rename-command", "AUTH", "", "--rename-command", "HELLO", "").Addr()
 	for url, want := range map[string]string{
-		"redis://:SECRET@" + at:              "WRONGPASS",
-		"redis://" + at:                      "NOAUTH",
-		"redis://:SECRET@" + noAuth:          "unknown command",
-		"redis://:SECRET%zz@" + at:           "percent-encode",
-		"redis://" + at + "/SECRET@" + at:    "percent-encode",
-		"redis://" + at + "?SECRET@" + at:    "percent-encode",
-		"redis://" + at + "#SECRET@" + at:    "percent-encode",
-		"redis://user:SECRET":                "malformed",
-		"redis://" + at + "?password=SECRET": "before the host",
-		"redis://:SECRET@" + at + "/one":     "database number",
-		"redis://:SECRET@" + at + "?tls=1":   "unexpected option: tls",
-		"SECRET@" + at:                       "must start with",
+		"redis://:SECRET@" + at:                        "WRONGPASS",
+		"redis://" + at:                                "NOAUTH",
+		"redis://:SECRET@" + noAuth:                    "unknown command",
+		"redis://:SECRET%zz@" + at:                     "percent-encode",
+		"redis://" + at + "/SECRET@" + at:              "percent-encode",
+		"redis://" + at + "?SECRET@" + at:              "percent-encode",
+		"redis://" + at + "#SECRET@" + at:              "percent-encode",
+		"redis://user:SECRET":                          "malformed",
+		"redis://" + at + "?password=SECRET":           "before the host",
+		"redis://:SECRET@" + at + "/one":               "database number",
+		"redis://:SECRET@" + at + "?tls=1":             "unexpected option: tls",
+		"redis://" + at + "/0,password=SECRET":         "before the host",
+		"redis://127.0.0.1,Password=SECRET":            "before the host",
+		"unix://" + t.TempDir() + "/socket;pwd=SECRET": "before the host",
+		"SECRET@" + at:                                 "must start with",
 	} {
 		err := tryOpen(t, url)
 		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "SECRET") {

@@ -137,7 +137,9 @@ func TestFullServer(t *testing.T) {
 			ops = append(ops, put("large"+strconv.Itoa(commits*each+i), store.Absent, value))
 		}
 		if err := apply(t, data, ops...); err != nil || commits > 100 {
-			wantError(t, err, "OOM")
+			if wantError(t, err, "maxmemory"); !errors.Is(err, store.ErrInvalid) {
+				t.Errorf("a silo would take this for an outage: %v", err)
+			}
 			break
 		}
 	}

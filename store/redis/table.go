@@ -110,6 +110,9 @@ func (t *table) Commit(ctx context.Context, g store.Group) ([]bool, error) {
 		script = commitScript
 	}
 	failed, err := t.run(ctx, script, t.keys, p.args(t.mark)).Int64Slice()
+	if goredis.IsOOMError(err) { // refused before it began, so nothing is in doubt
+		err = fmt.Errorf("%w: the server is full: %w", store.ErrInvalid, err)
+	}
 	if err != nil {
 		return nil, t.wrap(err)
 	}
