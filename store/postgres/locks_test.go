@@ -182,3 +182,30 @@ func TestTransfersKeepTheirSum(t *testing.T) {
 		t.Fatalf("%d coins, want %d", sum, coins)
 	}
 }
+
+// Eviction waits for the commit that has passed its fence, and shuts out the next.
+func TestDeletingAFenceWaitsForItsCommit(t *testing.T) {
+	t.Parallel()
+	url := newSchema(t)
+	data := mustOpen(t, url).Data()
+	r := newRival(t, url, "COMMIT")
+	evict := alone(store.Op{Kind: store.Delete, Key: "a", If: store.Any})
+	for way, g := range fenced("a") {
+		r.do(resetRows)
+		r.do("BEGIN; SELECT FROM granary_data WHERE key = 'm' FOR UPDATE")
+		commit := r.block(data, g)
+		if _, err := data.Commit(impatient(t), evict); err == nil {
+			t.Fatalf("%s: the fence was deleted under a commit", way)
+		}
+		r.do("COMMIT")
+		_, err := data.Commit(patient(t), evict)
+		must(t, err)
+		landed := versionOf(t, data, "m") == g.Batches[0][0].Version
+		if _, err := commit(); landed != (err == nil) {
+			t.Errorf("%s: the commit returned %v; after the eviction, landed was %v", way, err, landed)
+		}
+		if _, err := data.Commit(patient(t), g); !errors.Is(err, store.ErrGuard) {
+			t.Errorf("%s: the next commit got %v", way, err)
+		}
+	}
+}
