@@ -3,7 +3,10 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -117,4 +120,31 @@ func (a *Activation) runErrand() bool {
 	a.slot.failure.Store(nil)
 	e.done <- err
 	return true
+}
+
+// activationPatience is how long OnActivate may hold up a call that can do without it.
+// It leaves such a call most of the default timeout.
+const activationPatience = 10 * time.Second
+
+var errHeldUp = fmt.Errorf("it was still activating after %v, and is to be deleted", activationPatience)
+
+// FailSlowActivation fails any activation of the slot that takes too long before
+// waiting ends, which leaves the way open for [Table.Salvage]. It never blocks.
+func (s *Slot) FailSlowActivation(waiting *scheduler.Request) {
+	c := s.table().catalog
+	time.AfterFunc(time.Second, func() {
+		if waiting.Over(c.Scheduler.Now()) || c.life.Err() != nil {
+			return
+		}
+		for _, seat := range s.Gate.AppendSeats(nil) {
+			slow := slices.ContainsFunc(seat.Open(c.Scheduler.Now(), 0, false), func(r scheduler.OpenRequest) bool {
+				return r.Method == onActivate && r.Overdue >= activationPatience-scheduler.DefaultTimeout
+			})
+			// While the lease has lapsed every activation stalls, through no fault of its own.
+			if a := Of(seat); slow && a.stage.Load() < active && c.Scheduler.Lease.Holds(time.Now()) {
+				a.leave(a.failed(errHeldUp))
+			}
+		}
+		s.FailSlowActivation(waiting)
+	})
 }

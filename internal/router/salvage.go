@@ -27,6 +27,9 @@ func AddSalvaging[G any](h *Hosting, b AnyBuiltin) {
 // activation. It never blocks.
 func (in *inbound) salvages(cause error) bool {
 	m, ok := in.served.method.(*salvaging)
+	if ok {
+		in.request.Cancel() // it no longer waits for an activation
+	}
 	if ok = ok && in.served.Workers == 0 && errors.Is(cause, catalog.ErrActivation); ok {
 		in.life.router.Pool.Go(&salvage{in, m})
 	}
