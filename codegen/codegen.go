@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/erase"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/jsoncall"
 	"github.com/granary/granary/internal/router"
 )
 
@@ -35,7 +36,10 @@ type Result[T any] struct {
 }
 
 // A Type describes the grain interface G, whose keys are of type K.
-type Type[G, K any] struct{ grainType *router.Type }
+type Type[G, K any] struct {
+	grainType *router.Type
+	json      *jsoncall.Type
+}
 
 // NewType describes a grain interface that is stored under name.
 func NewType[G, K any](name string) Type[G, K] {
@@ -43,7 +47,8 @@ func NewType[G, K any](name string) Type[G, K] {
 	if !ok {
 		panic(fmt.Sprintf("granary: %v is not a key type; run go generate again", reflect.TypeFor[K]()))
 	}
-	return Type[G, K]{router.NewType(name, kind)}
+	t := router.NewType(name, kind)
+	return Type[G, K]{t, jsoncall.Register[G](t)}
 }
 
 // Ref returns a reference that calls from c, or the zero one if c is nil.
@@ -63,7 +68,7 @@ func (t Type[G, K]) Key(ref Ref) K { return ident.ParseKey[K](t.grainType.Key, r
 
 // Host pairs the interface with its implementation.
 func (t Type[G, K]) Host(construct func(*granary.Grain, K) G, options []granary.HostOption, methods ...router.AnyMethod) granary.GrainType {
-	h := &router.Hosting{Type: t.grainType, Methods: methods, IdleTimeout: 15 * time.Minute}
+	h := &router.Hosting{Type: t.grainType, Methods: methods, Translate: t.json.Translate, IdleTimeout: 15 * time.Minute}
 	h.Construct = func(r *router.Router, a *catalog.Activation) catalog.Instance {
 		g := new(granary.Grain)
 		router.Bind(g, r, a)
@@ -87,7 +92,9 @@ func (t Type[G, K]) Host(construct func(*granary.Grain, K) G, options []granary.
 // NewMethod describes a method of t, with its parameters gathered in the struct A
 // and its results in R.
 func NewMethod[G, K, A, R any](t Type[G, K], name string, traits Traits, invoke func(context.Context, G, A) (R, error)) *router.Method[G, A, R] {
-	return router.NewMethod(t.grainType, name, traits, invoke)
+	m := router.NewMethod(t.grainType, name, traits, invoke)
+	jsoncall.Add(t.json, name, m)
+	return m
 }
 
 // RegisterError registers an exported error variable of a grain's package.

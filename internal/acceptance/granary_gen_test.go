@@ -518,7 +518,7 @@ func (r ShelfRef) Mood(ctx context.Context, calm bool) (moody, error) {
 }
 
 type shelfSumArgs struct {
-	Numbers []int `granary:"numbers"`
+	Numbers []int `granary:"numbers" variadic:"true"`
 }
 
 var shelfSum = codegen.NewMethod(shelfType, "Sum", codegen.Traits{},

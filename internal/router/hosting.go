@@ -22,6 +22,8 @@ type Hosting struct {
 	Methods []AnyMethod
 	// Construct runs the user's constructor, and wraps its result by [NewInstance].
 	Construct func(*Router, *catalog.Activation) catalog.Instance
+	// Translate serves [Cluster.Translate].
+	Translate func(request []byte, site ident.Site) ([]byte, error)
 
 	Reentrant     bool
 	MayInterleave func(grain ident.GrainID, method string, args any) bool

@@ -106,6 +106,7 @@ const (
 	callService transport.Service = iota + 1
 	staleService
 	probeService
+	translateService
 	// FirstFreeService is the lowest number that the router leaves to others.
 	FirstFreeService = 16
 )
@@ -114,6 +115,7 @@ const (
 func (l *Life) Handlers() map[transport.Service]transport.Handler {
 	return map[transport.Service]transport.Handler{
 		callService: l.serveCall, staleService: l.serveStale, probeService: l.serveProbe,
+		translateService: transport.Answer(l.serveTranslation),
 	}
 }
 
