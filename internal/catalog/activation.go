@@ -139,7 +139,10 @@ func (a *Activation) abandon(cause error) {
 func (a *Activation) leave(refusal error) {
 	a.stopTimers()
 	a.settleWrites()
-	a.Seat.Leave(refusal, func() { a.catalog().ended.Add(1) })
+	a.Seat.Leave(refusal, func() {
+		a.slot.table().seated.Add(-1)
+		a.catalog().ended.Add(1)
+	})
 }
 
 // run runs fn as the request r, which has the turn, and ends r. A panic or a

@@ -135,20 +135,6 @@ func (c *Catalog) Claims() iter.Seq2[ident.GrainID, *directory.Claim] {
 	}
 }
 
-// Registered yields the grains that this silo is entitled to run, each with the
-// registry that says so.
-func (c *Catalog) Registered() iter.Seq2[ident.GrainID, Registry] {
-	return func(yield func(ident.GrainID, Registry) bool) {
-		for _, t := range c.tables {
-			for _, s := range t.slots.AllRelaxed() {
-				if s.registered.Load() && !yield(s.ID(), t.Registry) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // activations yields the activations of the given tables.
 func activations(tables ...*Table) iter.Seq[*Activation] {
 	return func(yield func(*Activation) bool) {
@@ -175,6 +161,8 @@ type Table struct {
 	rules        *scheduler.Rules
 	slots        *xsync.Map[string, *Slot]
 	hooksChecked atomic.Pointer[reflect.Type]
+	// seated counts the activations.
+	seated atomic.Int64
 	// errands holds, by key, what [Table.Salvage] is waiting to have run.
 	errands sync.Map
 	// swept belongs to the goroutine that runs Tend.

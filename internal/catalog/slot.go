@@ -92,6 +92,7 @@ func (h *host) Grow(g *scheduler.Gate, first bool) *scheduler.Seat {
 	a := &Activation{slot: s, late: stopping}
 	a.Seat.Init(g)
 	c.begun.Add(1)
+	h.seated.Add(1)
 	c.Scheduler.Pool.Go((*opener)(a))
 	return &a.Seat
 }

@@ -140,16 +140,16 @@ func (c *Catalog) Discard(id ident.GrainID) bool {
 		return false
 	}
 	s := t.Find(id.Key)
-	if s == nil || t.Workers == 0 && !s.registered.Load() {
+	if s == nil {
 		return false
 	}
-	seats := s.Gate.AppendSeats(nil)
-	for _, seat := range seats {
-		if seat.Vacant() {
-			Of(seat).Discard(errDiscarded) // nothing is in the way of its last hook
+	list := s.Activations()
+	for _, a := range list {
+		if a.Seat.Vacant() {
+			a.Discard(errDiscarded) // nothing is in the way of its last hook
 		} else {
-			Of(seat).abandon(errDiscarded)
+			a.abandon(errDiscarded)
 		}
 	}
-	return len(seats) > 0
+	return len(list) > 0
 }

@@ -204,25 +204,6 @@ func (d *Directory) Settle(ctx context.Context) error {
 	return d.await(ctx, func() bool { return d.steward.view != nil && len(d.steward.moves) == 0 && d.removals.Load() == 0 })
 }
 
-// Entries yields the grains in this silo's partition that have live hosts.
-func (d *Directory) Entries() iter.Seq2[ident.GrainID, ident.SiloID] {
-	return func(yield func(ident.GrainID, ident.SiloID) bool) {
-		var records []record
-		for i := range d.shards {
-			records = records[:0]
-			d.shards[i].sweep(func(r record) bool {
-				records = append(records, r)
-				return false
-			})
-			for _, r := range records {
-				if d.epoch.Load().alive(r.Host) && !yield(r.Grain, r.Host) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // Close fails every waiting request and waits for the directory's goroutines.
 func (d *Directory) Close() {
 	d.stop()

@@ -21,3 +21,13 @@ func (o *Owners) Owner(id ident.GrainID) ident.SiloID {
 	}
 	return ident.SiloID{}
 }
+
+// Ranges returns the first and last position of each range that a silo owns.
+func (o *Owners) Ranges(silo ident.SiloID) (ranges [][2]uint64) {
+	if r := o.ring.Load(); r != nil {
+		for _, s := range r.territory(silo) {
+			ranges = append(ranges, [2]uint64{s.First, s.Last})
+		}
+	}
+	return ranges
+}

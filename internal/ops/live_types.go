@@ -22,9 +22,11 @@ type Unanswered struct {
 
 // Status is the cluster's view, with what each member says of itself.
 type Status struct {
-	Cluster string       `json:"cluster"`
-	View    uint64       `json:"view"`
-	Silos   []SiloStatus `json:"silos"`
+	Cluster string `json:"cluster"`
+	View    uint64 `json:"view"`
+	// ViewError says why the store could not be read. The view is then the last known.
+	ViewError string       `json:"viewError,omitempty"`
+	Silos     []SiloStatus `json:"silos"`
 }
 
 // A SiloStatus describes one member.
@@ -35,6 +37,8 @@ type SiloStatus struct {
 	Draining bool              `json:"draining"`
 	// Types are the hosted grain types, sorted.
 	Types []string `json:"types"`
+	// SoleHostOf are those that no other silo takes, so that a drain makes them unavailable.
+	SoleHostOf []string `json:"soleHostOf"`
 	// Ranges are its parts of the directory's ring, and Share is their sum.
 	Ranges []RingRange `json:"ranges"`
 	Share  float64     `json:"share"`
@@ -119,6 +123,8 @@ type HotGrain struct {
 	Key            Key            `json:"key"`
 	Silo           granary.SiloID `json:"silo"`
 	CallsPerSecond float64        `json:"callsPerSecond"`
+	// Mean is its calls' latency, with their wait in line.
+	Mean Seconds `json:"meanSeconds"`
 }
 
 // A StuckQuery selects open requests.
@@ -158,8 +164,9 @@ type OpenRequest struct {
 	// Overdue says that its deadline has passed.
 	Overdue bool `json:"overdue"`
 	// Running says that it has the turn. Otherwise it waits, as for another grain.
-	Running bool   `json:"running"`
-	Stack   string `json:"stack,omitempty"`
+	Running bool `json:"running"`
+	// Stack is there on request, unless it began after the silo last took stacks.
+	Stack string `json:"stack,omitempty"`
 }
 
 // A Deadlock is a cycle of calls that was broken by failing one.
@@ -246,6 +253,8 @@ type Audit struct {
 	Entries     int `json:"entries"`
 	// Findings are the faults that a second look confirmed, up to a limit.
 	Findings []Finding `json:"findings"`
+	// ViewChanged says that silos came or went meanwhile, so entries may have been missed.
+	ViewChanged bool `json:"viewChanged"`
 	// Unanswered silos leave the audit incomplete.
 	Unanswered []Unanswered `json:"unanswered"`
 }

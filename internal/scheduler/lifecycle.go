@@ -179,6 +179,11 @@ func (s *Seat) Leave(refusal error, prepare func()) bool {
 // An OpenRequest describes a request that has begun and not ended.
 type OpenRequest struct {
 	Method string
+	// Age is how long it has been open, to within [SweepEvery]. For one that overlaps
+	// an older request it may be too low.
+	Age time.Duration
+	// Running says that it has the turn.
+	Running bool
 	// Overdue is how long ago its deadline passed; negative before that.
 	Overdue   time.Duration
 	Goroutine int64
@@ -193,8 +198,11 @@ func (s *Seat) Open(now Instant, grace time.Duration, note bool) []OpenRequest {
 	defer s.gate.mu.Unlock()
 	var open []OpenRequest
 	for r := s.open; r != nil; r = r.next {
-		o := OpenRequest{Method: *r.method, Overdue: time.Duration(now - r.deadline), Goroutine: r.goroutine}
-		if r == s.running {
+		o := OpenRequest{
+			Method: *r.method, Age: max(time.Duration(now-s.openSince(r, now)), 0), Running: r == s.running,
+			Overdue: time.Duration(now - r.deadline), Goroutine: r.goroutine,
+		}
+		if o.Running {
 			o.Goroutine = s.holder // perhaps that of a function given to All
 		}
 		if note && o.Overdue > grace && !r.reported {
@@ -203,4 +211,41 @@ func (s *Seat) Open(now Instant, grace time.Duration, note bool) []OpenRequest {
 		open = append(open, o)
 	}
 	return open
+}
+
+// openSince returns a time by which an open request had begun.
+func (s *Seat) openSince(r *Request, now Instant) Instant {
+	switch {
+	case r.next == nil:
+		return s.eldestSince
+	case r.kind == tick: // it does not count as a use
+		return min(now, r.deadline.Add(-DefaultTimeout))
+	}
+	return s.lastUsed
+}
+
+// Seated reports whether the activation still holds its seat.
+func (s *Seat) Seated() bool {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	return s.phase != left
+}
+
+// Ending reports whether the seat has ceased to admit calls.
+func (s *Seat) Ending() bool {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	return s.phase >= draining
+}
+
+// Busy reports whether any of the gate's seats has an open request.
+func (g *Gate) Busy() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for s := g.seats; s != nil; s = s.next {
+		if s.open != nil {
+			return true
+		}
+	}
+	return false
 }

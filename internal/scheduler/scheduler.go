@@ -87,7 +87,8 @@ type Scheduler struct {
 	mu      sync.Mutex
 	crowded map[*Gate]struct{} // the gates that have a queue
 	chases  chases
-	stacks  atomic.Pointer[recentStacks]
+	// stacks serves deadlock probes, and shown serves operators.
+	stacks, shown atomic.Pointer[recentStacks]
 }
 
 // New returns a Scheduler whose owner calls [Scheduler.Sweep] on time.

@@ -18,6 +18,9 @@ type Seat struct {
 	open     *Request
 	backlog  *backlog
 	lastUsed Instant
+	// eldestSince is a time by which the oldest open request had begun. A request
+	// has no room for its own.
+	eldestSince Instant
 
 	opened    int32
 	blockers  int32 // open requests that are not interleaved
@@ -85,6 +88,8 @@ func (s *Seat) admit(r *Request, goroutine int64, now Instant) {
 	r.seat, r.goroutine = s, goroutine
 	if s.open != nil {
 		r.next, s.open.prev = s.open, r
+	} else {
+		s.eldestSince = now
 	}
 	s.open, s.running, s.holder = r, r, goroutine
 	s.opened++
@@ -108,6 +113,9 @@ func (r *Request) Exit() {
 	if r.prev == nil {
 		s.open = r.next
 	} else {
+		if r.next == nil {
+			s.eldestSince = s.openSince(r.prev, Instant(g.scheduler.coarse.Load()))
+		}
 		r.prev.next = r.next
 	}
 	if r.next != nil {
@@ -175,7 +183,9 @@ func (s *Seat) pump() {
 		case t.counted && g.summon(t):
 			return
 		default:
-			s.admit(t.request, t.goroutine, t.since)
+			if s.admit(t.request, t.goroutine, t.since); s.opened == 1 {
+				s.eldestSince = max(t.since, Instant(g.scheduler.coarse.Load())) // its wait is no part of its age
+			}
 		}
 		g.take(t)
 		if t.task == nil {

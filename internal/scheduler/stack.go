@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Stacks is a dump of every goroutine. Taking one stops the world, so it is
@@ -39,6 +40,21 @@ func (s *Scheduler) forgetStacks(now Instant) {
 	if recent := s.stacks.Load(); recent != nil && now >= recent.taken.Add(3*SweepEvery) {
 		s.stacks.Store(nil)
 	}
+	if shown := s.shown.Load(); shown != nil && now >= shown.taken.Add(shownStacksLife) {
+		s.shown.Store(nil)
+	}
+}
+
+// shownStacksLife is the least time between two pauses that operators can cause.
+const shownStacksLife = 5 * time.Second
+
+// SharedStacks returns a recent dump and its age, and takes one only if there is none.
+func (s *Scheduler) SharedStacks() (Stacks, time.Duration) {
+	now := s.Now()
+	fresh := &recentStacks{now, sync.OnceValue(TakeStacks)}
+	s.shown.CompareAndSwap(nil, fresh)
+	shown := cmp.Or(s.shown.Load(), fresh)
+	return shown.stacks(), time.Duration(now - shown.taken)
 }
 
 // awaitsGoroutines reports whether a goroutine is parked in a WaitGroup, as it

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/granary/granary/internal/catalog"
-	"github.com/granary/granary/internal/ident"
 )
 
 // Audit waits until the given silos are the whole cluster and at rest, and then
-// compares the grains that they run with their directory.
+// has each run the audit that operators can ask for.
 func Audit(ctx context.Context, silos []*Silo) error {
 	for {
 		lives, err := settle(ctx, silos)
@@ -48,36 +45,13 @@ func settle(ctx context.Context, silos []*Silo) (lives []*life, err error) {
 
 func compare(ctx context.Context, lives []*life) error {
 	var faults []error
-	hosts := map[ident.GrainID]ident.SiloID{}
 	for _, l := range lives {
-		for id, registry := range l.catalog.Registered() {
-			if registry != catalog.Registry(l.directory) { // it can be asked, but not listed
-				if host, err := registry.Lookup(ctx, id); err != nil || host != l.id {
-					faults = append(faults, errors.Join(fmt.Errorf("%v is active on %v, but its directory names %q", id, l.id, host), err))
-				}
-				continue
-			}
-			if other, ok := hosts[id]; ok && other != l.id {
-				faults = append(faults, fmt.Errorf("%v is active on both %v and %v", id, other, l.id))
-			}
-			hosts[id] = l.id
+		report, err := l.inspector.Audit(ctx)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("auditing silo %v: %w", l.id, err))
 		}
-	}
-	listed := map[ident.GrainID]bool{}
-	for _, l := range lives {
-		for id, host := range l.directory.Entries() {
-			listed[id] = true
-			if owner := l.directory.Owner(id); owner != l.id {
-				faults = append(faults, fmt.Errorf("%v holds the entry of %v, which belongs to %v", l.id, id, owner))
-			}
-			if hosts[id] != host {
-				faults = append(faults, fmt.Errorf("the directory puts %v on %v, where it is not active", id, host))
-			}
-		}
-	}
-	for id, host := range hosts {
-		if !listed[id] {
-			faults = append(faults, fmt.Errorf("%v is active on %v, but has no entry", id, host))
+		for _, f := range report.Findings {
+			faults = append(faults, fmt.Errorf("%v %s", f.Grain, f.Problem))
 		}
 	}
 	const mostReported = 20

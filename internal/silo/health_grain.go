@@ -19,7 +19,7 @@ const healthMethod = "Ping"
 
 var (
 	// No user's type can have a slash in its name.
-	healthType = router.NewType("granary/health", ident.StringKey)
+	healthType = router.NewType(HealthType, ident.StringKey)
 	healthPing = router.NewMethod(healthType, healthMethod, router.Traits{Idempotent: true}, ping).Unfiltered()
 )
 

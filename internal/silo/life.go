@@ -18,6 +18,7 @@ import (
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
+	"github.com/granary/granary/internal/inspect"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/reminder"
@@ -32,6 +33,8 @@ const (
 	directoryService
 	balanceService
 	reminderService
+	// InspectService answers the questions of package inspect.
+	InspectService
 )
 
 // A life is a silo between joining its cluster and leaving it. An eviction ends
@@ -54,15 +57,17 @@ type life struct {
 	indexes   *index.Keeper
 	reminders *reminder.Service
 	routes    *router.Life
+	inspector *inspect.Service
 	transport func() *transport.Node
 
 	// view belongs to onView.
 	view *membership.View
 	// alive ends with the life.
-	alive context.Context
-	end   context.CancelFunc
-	tasks sync.WaitGroup
-	ended sync.Once
+	alive     context.Context
+	end       context.CancelFunc
+	tasks     sync.WaitGroup
+	ended     sync.Once
+	deadlocks inspect.Deadlocks
 	// deadlockLogged is in Unix seconds.
 	deadlockLogged atomic.Int64
 }
@@ -159,7 +164,9 @@ func (l *life) wire(listener net.Listener) {
 	l.routes = s.router.NewLife(router.Parts{
 		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Balancer: l.balancer, Transport: l.transport,
 	})
+	l.inspector = l.newInspector()
 	handlers = l.routes.Handlers()
+	handlers[InspectService] = transport.Answer(l.inspector.Serve)
 	handlers[membershipService] = transport.Answer(l.members.Serve)
 	handlers[directoryService] = transport.Answer(l.directory.Serve)
 	handlers[balanceService] = transport.Answer(l.balancer.Serve)
@@ -190,6 +197,7 @@ func (l *life) registry(h *router.Hosting) catalog.Registry {
 // onDeadlock logs a cycle, since the grain that hears of it may say nothing.
 func (l *life) onDeadlock(cycle error) {
 	total := l.silo.deadlocks.Add(1)
+	l.deadlocks.Add(cycle)
 	if now := time.Now().Unix(); l.deadlockLogged.Swap(now) != now {
 		l.silo.pool.Go(gopool.Func(func() { l.log.Warn("a call was failed to break a deadlock", "error", cycle, "total", total) }))
 	}
