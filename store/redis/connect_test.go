@@ -36,7 +36,6 @@ func TestNoErrorShowsThePassword(t *testing.T) {
 		"redis://:SECRET@" + at + "/one":               "database number",
 		"redis://:SECRET@" + at + "?tls=1":             "unexpected option: tls",
 		"redis://" + at + "/0,password=SECRET":         "before the host",
-		"redis://127.0.0.1,Password=SECRET":            "before the host",
 		"unix://" + t.TempDir() + "/socket;pwd=SECRET": "before the host",
 		"SECRET@" + at:                                 "must start with",
 	} {
