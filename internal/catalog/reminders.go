@@ -44,12 +44,11 @@ func (a *Activation) Reminders(ctx context.Context) (infos []reminder.Info, err 
 	return infos, nil
 }
 
-// Remind runs the named reminder's tick if it is due, and reports whether it did.
-// The caller has the turn.
-func (a *Activation) Remind(ctx context.Context, name string) (ticked bool, err error) {
-	x := a.needExtras()
+// Remind runs a reminder's tick if it is due. The caller has the turn.
+func (a *Activation) Remind(ctx context.Context, h reminder.Hint) (answer reminder.Answer, err error) {
+	x, name := a.needExtras(), h.Name
 	if x.ticking[name] { // in a reentrant grain, a second hint can get in while the tick waits
-		return false, nil
+		return answer, nil
 	}
 	var d *reminder.Delivery
 	err = a.withReminders("reading reminder "+ident.Printable(name), func(b reminder.Book) (err error) {
@@ -57,11 +56,14 @@ func (a *Activation) Remind(ctx context.Context, name string) (ticked bool, err 
 		return err
 	})
 	if err != nil || d == nil {
-		return false, err
+		return answer, err
 	}
 	hook, err := a.reminded()
 	if err != nil {
-		return false, err
+		if !h.MoveTo.IsZero() {
+			_ = a.Migrate(ctx, h.MoveTo) // if it stays, the next answer says so
+		}
+		return reminder.Answer{Unfit: err.Error(), Silo: a.Silo()}, nil
 	}
 	if x.ticking == nil {
 		x.ticking = map[string]bool{}
@@ -69,10 +71,10 @@ func (a *Activation) Remind(ctx context.Context, name string) (ticked bool, err 
 	x.ticking[name] = true
 	defer delete(x.ticking, name)
 	if err := hook.OnReminder(ctx, d.Tick); err != nil || a.Deleted() { // which leaves nothing to complete
-		return err == nil, err
+		return reminder.Answer{Ticked: err == nil}, err
 	}
 	err = a.withReminders("completing reminder "+ident.Printable(name), func(b reminder.Book) error { return b.Complete(d) })
-	return err == nil, err
+	return reminder.Answer{Ticked: err == nil}, err
 }
 
 func (a *Activation) reminded() (reminded, error) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"path"
-	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -58,16 +58,46 @@ func parseCalendar(text string) (c calendar, err error) {
 	if text = strings.ToLower(text); strings.HasPrefix(text, "@every") {
 		return c, errors.New("for a fixed period, use Schedule.Every")
 	}
+	if err := checkSlips(strings.Fields(text)); err != nil {
+		return c, err
+	}
 	parsed, err := parser.Parse(text)
 	if err != nil {
 		return c, err
 	}
 	w, ok := parsed.(*cron.SpecSchedule)
-	if !ok || slices.Contains([]uint64{w.Second, w.Minute, w.Hour, w.Dom, w.Month, w.Dow}, 0) {
-		return c, errors.New("a field is empty")
+	if !ok {
+		return c, errors.New("it names no times of day")
 	}
 	c.wall, w.Location = w, time.UTC
 	return c, nil
+}
+
+// fieldSizes holds how many values each field has, from seconds on.
+var fieldSizes = [...]int{60, 60, 24, 31, 12, 7}
+
+// checkSlips refuses what the parser would take to mean something else. After
+// "0 9, 17 * * *" it sees six fields, and "*/90" in minutes gives every hour.
+func checkSlips(fields []string) error {
+	first := len(fieldSizes) - len(fields)
+	if first != 0 && first != 1 {
+		return nil // the parser knows better
+	}
+	for n, field := range fields {
+		for item := range strings.SplitSeq(field, ",") {
+			span, stepText, _ := strings.Cut(item, "/")
+			step, _ := strconv.Atoi(stepText) // the parser reports a bad one
+			switch size := fieldSizes[first+n]; {
+			case item == "":
+				return fmt.Errorf("%q has a comma out of place; a list has no spaces", field)
+			case strings.HasPrefix(span, "*-"), strings.HasPrefix(span, "?-"):
+				return fmt.Errorf("the range %q must start with a value", span)
+			case step > size:
+				return fmt.Errorf("the step of %q is longer than its field, which starts again after %d; for a fixed period, use Schedule.Every", item, size)
+			}
+		}
+	}
+	return nil
 }
 
 // zones spares reading a file for each tick.

@@ -2,13 +2,10 @@ package reminder
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/store"
 )
 
@@ -96,18 +93,14 @@ func (s *Service) deliver(ctx context.Context, e entry) (again time.Duration) {
 	next.LastError = strings.ToValidUTF8(err.Error()[:min(len(err.Error()), maxErrorBytes)], "")
 	again = backoff(next.Failures)
 	next.Wake = s.now().Add(again)
-	if batch, err := s.keys.replace(r, next); err == nil {
-		_, _ = Try(s.Journal, batch)
+	batch, err := s.keys.replace(r, next)
+	if err == nil {
+		_, err = Try(s.Journal, batch)
+	}
+	if err != nil { // as on a full store, where the entry stays due and would be met again at once
+		return 0
 	}
 	return again
-}
-
-func (s *Service) hint(ctx context.Context, i id) (ticked bool, err error) {
-	// The router would find this out too, but by reading the membership each time.
-	if !slices.ContainsFunc(s.View().Members, func(m membership.Member) bool { return m.Hosts(i.grain.Type, s.Method) }) {
-		return false, fmt.Errorf("no silo hosts the grain type %s", i.grain.Type)
-	}
-	return s.Hint(ctx, i.grain, i.name)
 }
 
 // backoff doubles with each failure. It is up to a quarter shorter at random, so that

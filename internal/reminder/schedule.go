@@ -43,7 +43,7 @@ func (s Schedule) String() string {
 
 // normal returns the one form that equal schedules share.
 func (s Schedule) normal() Schedule {
-	return Schedule{s.At.UTC(), s.Every, strings.Join(strings.Fields(s.Cron), " ")}
+	return Schedule{s.At.UTC(), s.Every, strings.Join(strings.Fields(strings.TrimPrefix(s.Cron, "\ufeff")), " ")}
 }
 
 func (s Schedule) equal(t Schedule) bool {

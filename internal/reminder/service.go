@@ -39,8 +39,8 @@ type Config struct {
 	Now func() time.Time
 	// Method is the name of the call that Hint makes, as manifests list it.
 	Method string
-	// Hint asks a grain to run a reminder's tick if that is due, and reports whether it did.
-	Hint func(ctx context.Context, grain ident.GrainID, name string) (ticked bool, err error)
+	// Hint asks a grain to run a reminder's tick if that is due.
+	Hint func(context.Context, ident.GrainID, Hint) (Answer, error)
 	// Ask reaches another silo's [Service.Serve].
 	Ask    func(ctx context.Context, to ident.SiloID, body []byte) ([]byte, error)
 	Logger *slog.Logger
@@ -66,13 +66,16 @@ type Service struct {
 	expected [shards]time.Time
 	// delivering holds the versions of the entries that are being dealt with.
 	delivering map[store.Version]bool
+	// unfit holds the hosts that were found to lack OnReminder since the view changed.
+	unfit map[host]bool
 }
 
 // New returns a Service, whose owner calls [Service.Run].
 func New(config Config) *Service {
 	return &Service{
 		Config: config, keys: newLayout(config.Journal.Prefix), wake: make(chan struct{}, 1),
-		young: make(chan struct{}, youngTicks), open: make(chan struct{}, openTicks), delivering: map[store.Version]bool{},
+		young: make(chan struct{}, youngTicks), open: make(chan struct{}, openTicks),
+		delivering: map[store.Version]bool{}, unfit: map[host]bool{},
 	}
 }
 
@@ -164,6 +167,7 @@ func (s *Service) Run(ctx context.Context) {
 		if v := s.View(); v != view {
 			view = v
 			s.assign(view, &watches)
+			s.forgetUnfit()
 		}
 		// A page from each shard in turn, so that a backlog in one holds up no other.
 		next := s.now().Add(glanceEvery)

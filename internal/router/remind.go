@@ -5,16 +5,16 @@ import (
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/reminder"
 )
 
-// Remind brings a grain the hint that the named reminder is due, and reports whether
-// it ticked. It is not marked idempotent, so that a tick which takes its silo down
-// is repeated only after a back-off.
-var Remind = NewBuiltin("remind", Traits{}, func(ctx context.Context, a *catalog.Activation, name string) (bool, error) {
-	return a.Remind(ctx, name)
+// Remind brings a grain the hint that a reminder is due. It is not marked idempotent,
+// so that a tick which takes its silo down is repeated only after a back-off.
+var Remind = NewBuiltin("remind", Traits{}, func(ctx context.Context, a *catalog.Activation, h reminder.Hint) (reminder.Answer, error) {
+	return a.Remind(ctx, h)
 })
 
 // Hint calls [Remind] from the silo itself.
-func (r *Router) Hint(ctx context.Context, grain ident.GrainID, name string) (ticked bool, err error) {
-	return Remind.Call(ctx, &r.origin, grain, name)
+func (r *Router) Hint(ctx context.Context, grain ident.GrainID, h reminder.Hint) (reminder.Answer, error) {
+	return Remind.Call(ctx, &r.origin, grain, h)
 }

@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -102,6 +106,9 @@ func TestLongTickDoesNotShiftTheSchedule(t *testing.T) {
 }
 
 func TestBacklogIsPacedAndShared(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("50,000 ticks take most of a minute under the race detector; smaller tests cover the same code")
+	}
 	const grains, each = 5000, 10
 	run(t, 1, func(w *world) {
 		w.setMany(grains, func(ctx context.Context, g *deaf) (err error) {
@@ -340,4 +347,123 @@ func TestThroughFaults(t *testing.T) {
 			w.wantStored(0)
 		})
 	}
+}
+
+func TestTickMovesItsGrainToABuildWithTheHook(t *testing.T) {
+	const grains = 20
+	run(t, 1, func(w *world) {
+		var activations atomic.Int32
+		older := w.others(func(d *deaf) Other { activations.Add(1); return d })
+		newer := w.Add(w.others(hearing))
+		for n := range int64(grains) {
+			w.check(w.try(GetOther(newer, granary.Compound[int64]{ID: n}), setting("r", schedule{At: w.at(minute), Every: minute})))
+		}
+		w.Stop(newer)
+		for range 4 {
+			w.Add(older)
+		}
+		w.Add(w.others(hearing))
+		time.Sleep(minute + second/2 - time.Since(w.start))
+		if n := len(w.ticks()); n != grains || activations.Load() == 0 {
+			w.t.Fatalf("%d punctual ticks of %d, after %d activations of the older build", n, grains, activations.Load())
+		}
+
+		// Once no build has it, the search ends.
+		w.Stop(w.Silo(6))
+		time.Sleep(2 * minute)
+		activations.Store(0)
+		if time.Sleep(3 * minute); activations.Load() != 0 {
+			w.t.Errorf("the grains moved %d more times", activations.Load())
+		}
+	})
+}
+
+// A tick whose hint is in line, or whose grain is in the middle of other calls,
+// must not begin after the cancellation.
+func TestNoTickBeginsAfterCancelInAReentrantGrain(t *testing.T) {
+	run(t, 2, func(w *world) {
+		var late, ticked atomic.Int32
+		w.onTick = func(ctx context.Context, g *deaf, _ granary.Tick) error {
+			if ticked.Add(1); g.count.Value > 0 {
+				late.Add(1)
+			}
+			return granary.Sleep(ctx, second/100)
+		}
+		due := w.at(5 * second)
+		w.data.getLag.Store(int64(5 * time.Millisecond))
+		var callers sync.WaitGroup
+		const grains = 80
+		for n := range grains {
+			callers.Go(func() {
+				err := w.try(GetAlarm(w.Silo(0), fmt.Sprint(n)), func(ctx context.Context, g *deaf) error {
+					err := errors.Join(g.SetReminder(ctx, "r", schedule{At: due, Every: second}),
+						granary.Sleep(ctx, time.Until(due)+time.Duration(n-10)*time.Millisecond), g.CancelReminder(ctx, "r"))
+					g.count.Value++
+					return err
+				})
+				if err != nil {
+					w.t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		time.Sleep(10 * second)
+		if late.Load() > 0 || ticked.Load() == 0 || ticked.Load() == grains {
+			w.t.Errorf("%d of %d grains ticked, %d of them after cancelling", ticked.Load(), grains, late.Load())
+		}
+		w.wantStored(0)
+	}, granary.Reentrant())
+}
+
+// A full store takes neither a tick's completion nor its back-off.
+func TestFullStoreDoesNotSpinATick(t *testing.T) {
+	run(t, 1, func(w *world) {
+		w.set("a", "r", schedule{At: w.at(10 * second), Every: time.Hour})
+		w.data.full.Store(true)
+		time.Sleep(70 * second)
+		during := len(w.ticks())
+		w.data.full.Store(false)
+		time.Sleep(minute)
+		if after := len(w.ticks()) - during; during < 2 || during > 13 || after != 1 {
+			w.t.Errorf("%d ticks in a minute while the store was full, and %d after", during, after)
+		}
+	})
+}
+
+// The scanner puts off a failed tick while the grain is deleted and sets the name anew.
+func TestSetAfterDeleteOutlastsARaceWithTheScanner(t *testing.T) {
+	run(t, 8, func(w *world) {
+		const grains = 4
+		failing, wanted := w.at(5*second), w.at(20*second)
+		w.onTick = func(_ context.Context, _ *deaf, t granary.Tick) error {
+			if t.Due.Equal(failing) {
+				return errors.New("not now")
+			}
+			return nil
+		}
+		w.setMany(grains, setting("r", schedule{At: failing}))
+		w.data.slowValue.Store(new([]byte("not now")))
+		var callers sync.WaitGroup
+		for n := range grains {
+			callers.Go(func() {
+				grain := GetAlarm(w.Silo(0), fmt.Sprint(n))
+				time.Sleep(time.Until(failing) + second/10)
+				_, err := granary.Delete(w.t.Context(), w.Silo(0), grain.ID())
+				if err = errors.Join(err, w.try(grain, setting("r", schedule{At: wanted}))); err != nil {
+					w.t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		settled := len(w.ticks())
+		time.Sleep(minute)
+		keys := map[string]bool{}
+		for _, tick := range w.ticks()[settled:] {
+			keys[tick.key] = tick.Due.Equal(wanted)
+		}
+		if n := len(w.ticks()) - settled; settled == 0 || n != grains || len(keys) != grains || slices.Contains(slices.Collect(maps.Values(keys)), false) {
+			w.t.Errorf("%d ticks failed first; then %d came, for %v", settled, n, keys)
+		}
+		w.wantStored(0)
+	})
 }

@@ -124,7 +124,11 @@ func TestRefusals(t *testing.T) {
 			`no time zone "Mars"`:  {Cron: "CRON_TZ=Mars @daily"},
 			"differs from silo":    {Cron: "TZ=Local @daily"},
 			`Cron "TZ=UTC TZ=UTC"`: {Cron: "TZ=UTC TZ=UTC"},
-			"a field is empty":     {Cron: ", * * * * *"},
+			`"," has a comma`:      {Cron: ", * * * * *"},
+			`"9," has a comma`:     {Cron: "0 9, 17 * * *"},
+			`step of "*/90"`:       {Cron: "\ufeff*/90 * * * *"},
+			`step of "*/36"`:       {Cron: "0 0 */36 * * *"},
+			`range "*-5"`:          {Cron: "0 9 * * *-5"},
 			"use Schedule.Every":   {Cron: "@every 1s"},
 			"the limit is 512":     {Cron: strings.Repeat("1,", 300) + "1 * * * *"},
 		} {

@@ -1,6 +1,7 @@
 package reminders
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -226,6 +227,12 @@ type spy struct {
 	scans, entries, gets atomic.Int64
 	// lag is how long a scan that has found an entry takes to return.
 	lag atomic.Int64
+	// getLag is how long a Get takes to return.
+	getLag atomic.Int64
+	// full refuses every commit.
+	full atomic.Bool
+	// slowValue holds back, for half a second, a commit that writes it.
+	slowValue atomic.Pointer[[]byte]
 }
 
 func (s *spy) Scan(ctx context.Context, r store.Range) ([]store.Record, error) {
@@ -247,5 +254,17 @@ func (s *spy) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
 			s.gets.Add(1)
 		}
 	}
+	defer time.Sleep(time.Duration(s.getLag.Load()))
 	return s.Table.Get(ctx, keys...)
+}
+
+func (s *spy) Commit(ctx context.Context, g store.Group) ([]bool, error) {
+	if s.full.Load() {
+		return nil, store.ErrInvalid
+	}
+	slow := s.slowValue.Load()
+	if slow != nil && slices.ContainsFunc(g.Batches, func(b store.Batch) bool { return bytes.Contains(b[0].Value, *slow) }) {
+		time.Sleep(second / 2)
+	}
+	return s.Table.Commit(ctx, g)
 }
