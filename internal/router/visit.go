@@ -90,3 +90,6 @@ func (v *visit) exit(ctx context.Context, r *scheduler.Request, span trace.Span,
 
 // Telemetry returns what the origin's silo reports to, or nil.
 func (o *Origin) Telemetry() *telemetry.Telemetry { return o.router.Telemetry }
+
+// Meter returns the meter of the origin's silo.
+func (o *Origin) Meter() *meter.Meter { return o.router.meter }
