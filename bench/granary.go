@@ -127,6 +127,7 @@ func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 		return nil, nil, err
 	}
 	config := granary.Config{Store: db}
+	s.observed.configure(&config)
 	switch {
 	case s.pool:
 		config.Grains = []granary.GrainType{hostService(newService, granary.StatelessWorker(0))}
@@ -140,6 +141,7 @@ func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 	if silo, err = granary.Start(ctx, config); err != nil {
 		return nil, nil, errors.Join(err, db.Close())
 	}
+	s.observed.begin(silo)
 	return silo, func() error { return errors.Join(silo.Stop(ctx), db.Close()) }, nil
 }
 

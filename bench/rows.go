@@ -64,6 +64,7 @@ var rows = slices.Concat([]*row{
 		note: "Live heap and stacks, with the key and a 16-byte grain. Plain actors and Hollywood have no directory.",
 	},
 },
+	observedRows,
 	durableWork(nil),
 	durableWork(onPostgres),
 	durableWork(onRedis),
@@ -136,6 +137,8 @@ type row struct {
 	target   target
 	note     string
 
+	observed observation
+
 	backend   *backend   // nil is SQLite
 	indexed   bool       // the state that write stores has an index
 	operation *operation // if set, is called in place of method
@@ -144,7 +147,7 @@ type row struct {
 
 // runsOn reports whether c has what the row measures.
 func (r *row) runsOn(c *contender) bool {
-	return c.runs(r) && (c == granarySilos || !r.indexed && r.operation == nil)
+	return c.runs(r) && (c == granarySilos || !r.indexed && r.operation == nil && r.observed == unobserved)
 }
 
 func (r *row) String() string { return r.name }
