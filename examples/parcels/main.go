@@ -6,6 +6,9 @@
 // Last, it lists the parcels, finds those in one depot, and waits for a reminder
 // that was set before the restart to report an overdue parcel.
 //
+// With -serve it keeps the cluster running under gentle load instead, behind a
+// dashboard and an HTTP gateway. That is in serve.go.
+//
 // The grain is in parcel.go: read that first. What a caller does when a call
 // fails is in settle.go, the queries are in search.go, and the alert is in overdue.go.
 package main
@@ -28,6 +31,7 @@ import (
 type options struct {
 	store                   string
 	scans, parcels, callers int
+	serve                   bool
 }
 
 func main() {
@@ -36,6 +40,7 @@ func main() {
 	flag.IntVar(&opts.scans, "scans", 100_000, "scans to send")
 	flag.IntVar(&opts.parcels, "parcels", 10_000, "parcels to spread them over")
 	flag.IntVar(&opts.callers, "callers", 512, "calls in flight at once")
+	flag.BoolVar(&opts.serve, "serve", false, "run under gentle load until interrupted, with a dashboard and an HTTP gateway")
 	isSilo := flag.Bool("silo", false, "be one of the silo processes, until standard input closes")
 	flag.Parse()
 
@@ -86,7 +91,11 @@ func run(opts options) error {
 		defer os.RemoveAll(dir)
 		opts.store = "sqlite:" + filepath.Join(dir, "parcels.db")
 	}
-	err := sendRestartCheck(ctx, opts)
+	do := sendRestartCheck
+	if opts.serve {
+		do = serve
+	}
+	err := do(ctx, opts)
 	if err != nil && ctx.Err() != nil {
 		return errInterrupted
 	}

@@ -56,13 +56,14 @@ func start(t *testing.T, args ...string) *program {
 	return p
 }
 
-func (p *program) awaitLine(prefix string) {
+// awaitLine returns the rest of the next line that starts with prefix.
+func (p *program) awaitLine(prefix string) string {
 	p.t.Helper()
 	var seen strings.Builder
 	for {
 		line, err := p.output.ReadString('\n')
 		if strings.HasPrefix(line, prefix) {
-			return
+			return strings.TrimSpace(strings.TrimPrefix(line, prefix))
 		}
 		if seen.WriteString(line); err != nil {
 			p.t.Fatalf("no line starts with %q:\n%s", prefix, &seen)
