@@ -16,6 +16,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/ops"
+	"github.com/granary/granary/internal/transfer"
 	"github.com/granary/granary/store/redis"
 	"github.com/granary/granary/store/storeurl"
 )
@@ -90,8 +91,20 @@ func (a *app) givenCluster() (string, error) {
 	return name, nil
 }
 
-// openCluster opens a store that exists, and checks that it has the cluster.
-func (a *app) openCluster(ctx context.Context) (_ storeurl.Store, cluster string, err error) {
+// openCluster is [app.openAnyCluster], and refuses one that is partly imported.
+func (a *app) openCluster(ctx context.Context) (storeurl.Store, string, error) {
+	s, name, err := a.openAnyCluster(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	if err := (transfer.Cluster{Store: s, Name: name, Timeout: a.timeout}).CheckWhole(ctx); err != nil {
+		return nil, "", errors.Join(err, s.Close())
+	}
+	return s, name, nil
+}
+
+// openAnyCluster opens a store that exists, and checks that it has the cluster.
+func (a *app) openAnyCluster(ctx context.Context) (_ storeurl.Store, cluster string, err error) {
 	if cluster, err = a.givenCluster(); err != nil {
 		return nil, "", err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/ops"
+	"github.com/granary/granary/internal/transfer"
 )
 
 // The exit codes, which docs/cli.md lists.
@@ -29,6 +30,8 @@ const (
 	exitUnknownOutcome = 6
 	// exitUnwell means that a result was printed, and that it shows a fault or lacks a part.
 	exitUnwell = 7
+	// exitMethodError means that a called method ran, and returned an error.
+	exitMethodError = 8
 	// As shells report SIGINT and SIGPIPE.
 	exitInterrupted = 130
 	exitClosedPipe  = 141
@@ -57,7 +60,9 @@ func exitCode(err error) int {
 		return exitUnknownOutcome
 	case errors.Is(err, ops.ErrInvalid):
 		return exitUsage
-	case errors.Is(err, ops.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+	case transfer.IsRefusal(err):
+		return exitRefused
+	case errors.Is(err, ops.ErrNotFound), errors.Is(err, transfer.ErrNoImport), errors.Is(err, fs.ErrNotExist):
 		return exitNotFound
 	case errors.Is(err, granary.ErrNotRun), errors.Is(err, granary.ErrIndexIncomplete), errors.Is(err, context.DeadlineExceeded):
 		return exitUnavailable
@@ -65,9 +70,11 @@ func exitCode(err error) int {
 	return exitFailed
 }
 
+func isClosedPipe(err error) bool { return errors.Is(err, syscall.EPIPE) }
+
 // report says why a command failed, and returns the exit code.
 func (a *app) report(ctx context.Context, cmd *cobra.Command, args []string, err error) int {
-	if errors.Is(a.stdout.err, syscall.EPIPE) {
+	if isClosedPipe(a.stdout.err) {
 		return exitClosedPipe
 	}
 	if err == nil && a.stdout.err != nil {

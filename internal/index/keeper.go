@@ -13,6 +13,7 @@ import (
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
@@ -67,6 +68,10 @@ func NewKeeper(config Config) *Keeper {
 
 // Enter must succeed after the silo has joined the view and before it runs a
 // grain. It also completes the indexes of types that have next to no state.
+//
+// It refuses a cluster that is partly imported, whose states, entries and statuses do
+// not agree. An import marks the cluster and then reads the view, so it and a silo
+// cannot overlook each other either.
 func (k *Keeper) Enter(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
@@ -74,7 +79,9 @@ func (k *Keeper) Enter(ctx context.Context) error {
 	for errors.Is(err, fault.ErrConflict) {
 		err = k.strike(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, keyspace.ErrImporting) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("checking which indexes this silo lacks: %w", err)
 	}
 	k.round(ctx, 1)
@@ -88,10 +95,15 @@ func (k *Keeper) strike(ctx context.Context) error {
 	for i, grainType := range types {
 		keys[i] = statusKey(k.Journal, grainType)
 	}
-	records, err := k.Journal.Get(ctx, keys...)
+	// The mark is read first: without it, the statuses are those of a whole cluster.
+	records, err := k.Journal.Get(ctx, slices.Insert(slices.Clone(keys), 0, k.Journal.Prefix(keyspace.Importing))...)
 	if err != nil {
 		return err
 	}
+	if records[0].Version != store.Absent {
+		return keyspace.ErrImporting
+	}
+	records = records[1:]
 	for i, grainType := range types {
 		s, readable := statusOf(records[i], keys[i])
 		before := len(s.indexes)
