@@ -34,6 +34,9 @@ type record struct {
 }
 
 func startBaseline(s setup) (*node, error) {
+	if s.overHTTP {
+		return startBareHTTP(s)
+	}
 	db, err := openPlain(s)
 	if err != nil {
 		return nil, err

@@ -81,6 +81,9 @@ func (d *documentGrain) Write(ctx context.Context, payload []byte) (int64, error
 func (d *documentGrain) Writes(context.Context) (int64, error) { return d.state.Value.Writes, nil }
 
 func startGranary(s setup) (*node, error) {
+	if s.overHTTP {
+		return startGateway(s)
+	}
 	silo, stop, err := startSilo(s)
 	if err != nil {
 		return nil, err

@@ -65,6 +65,7 @@ var rows = slices.Concat([]*row{
 	},
 },
 	observedRows,
+	gatewayRows,
 	durableWork(nil),
 	durableWork(onPostgres),
 	durableWork(onRedis),
@@ -133,6 +134,7 @@ type row struct {
 	deadline bool // each call has a deadline of its own
 	pool     bool // a key names a pool of stateless workers
 	fresh    bool // each call goes to a new grain, until the grains run out
+	overHTTP bool // calls are JSON requests
 	metric   metric
 	target   target
 	note     string
@@ -147,6 +149,9 @@ type row struct {
 
 // runsOn reports whether c has what the row measures.
 func (r *row) runsOn(c *contender) bool {
+	if r.overHTTP {
+		return c == granarySilos || c == baseline
+	}
 	return c.runs(r) && (c == granarySilos || !r.indexed && r.operation == nil && r.observed == unobserved)
 }
 
