@@ -102,9 +102,10 @@ func (h *handler) explain(ctx context.Context, call Call, err error) *failure {
 		for _, name := range fault.Names(err) {
 			f.Is = append(f.Is, path.Base(name))
 		}
-		if !showsPlumbing(err) {
+		if h.RevealErrors || len(f.Is) > 0 && !showsPlumbing(err) {
 			return f.because(err.Error())
 		}
+		f.Message += ", whose text is in the gateway's log; see Config.RevealErrors"
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		h.Logger.WarnContext(ctx, "gateway call failed", "grain", call.Grain, "method", call.Method, "status", f.status, "error", err)

@@ -41,6 +41,10 @@ type Config struct {
 	// TrustedOrigins are sites, such as "https://app.example.com", whose pages may
 	// make calls. The gateway adds no CORS headers for them.
 	TrustedOrigins []string
+	// RevealErrors sends callers the text of any error that a method returns. By default
+	// they get it only for the exported errors of a grain's package and registered
+	// ones, since another may quote a query or an address.
+	RevealErrors bool
 	// Title and Version head the OpenAPI document. The defaults are "Grains" and "1".
 	Title, Version string
 	// Logger gets the errors whose text callers do not. The default is [slog.Default].

@@ -18,3 +18,16 @@ func DescribeRef(t reflect.Type) (grainType string, key ident.KeyKind, err error
 	err = n.fillRef()
 	return n.grainType, n.keyKind, err
 }
+
+// Inherits reports whether t, whose pointer implements iface, has its one method
+// only from an embedded field. Lookup finds that method.
+func Inherits(t, iface reflect.Type, lookup func(reflect.Type) (reflect.Method, bool)) bool {
+	if !embeds(t, iface) {
+		return false
+	}
+	m, ok := lookup(t)
+	if !ok {
+		m, _ = lookup(reflect.PointerTo(t))
+	}
+	return !declares(t, m)
+}

@@ -82,6 +82,7 @@ func init() {
 		{"strconv.ErrSyntax", strconv.ErrSyntax},
 	} {
 		RegisterValue(s.name, s.err)
+		standard[s.name] = true
 	}
 }
 

@@ -86,7 +86,7 @@ func (b *builder) fields(t reflect.Type, index []int, enclosing []reflect.Type) 
 			}
 			continue
 		}
-		if !f.IsExported() && name == "" {
+		if !f.IsExported() && (name == "" || !f.Anonymous) {
 			return nil, fmt.Errorf("%v has no JSON form, since its field %s is unexported; "+
 				"give it text or JSON marshalers, or tag the field `json:\"-\"`", t, f.Name)
 		}

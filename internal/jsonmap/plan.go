@@ -2,20 +2,17 @@
 // them in JSON Schema. One plan drives both, so a schema cannot drift from what is
 // read or written.
 //
-// The JSON library checks the syntax, and handles times, bytes and types with
+// The JSON library checks the syntax, and handles bytes and types with JSON
 // marshalers. Structs and containers are walked here, because the library knows
 // nothing of references, of Immutable or of fields that calls do not carry, and
 // takes null for any zero.
 package jsonmap
 
 import (
-	"encoding"
 	"fmt"
 	"net/url"
 	"reflect"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/ident"
@@ -111,8 +108,6 @@ func (b *builder) node(t reflect.Type) (_ *node, err error) {
 
 var timeType = reflect.TypeFor[time.Time]()
 
-func has[I any](t reflect.Type) bool { return reflect.PointerTo(t).Implements(reflect.TypeFor[I]()) }
-
 func (b *builder) kindOf(t reflect.Type) (kind, error) {
 	switch {
 	case t == timeType:
@@ -125,11 +120,16 @@ func (b *builder) kindOf(t reflect.Type) (kind, error) {
 		return kindRef, nil
 	case codec.IsShared(t):
 		return kindImmutable, nil
-	case b.reading && (has[json.Unmarshaler](t) || has[json.UnmarshalerFrom](t)),
-		!b.reading && (has[json.Marshaler](t) || has[json.MarshalerTo](t)):
+	case b.ownsJSON(t):
 		return kindOwnJSON, nil
-	case b.reading && has[encoding.TextUnmarshaler](t),
-		!b.reading && (has[encoding.TextMarshaler](t) || has[encoding.TextAppender](t)):
+	}
+	return b.plainKindOf(t)
+}
+
+// plainKindOf disregards t's JSON marshalers.
+func (b *builder) plainKindOf(t reflect.Type) (kind, error) {
+	switch {
+	case b.ownsText(t):
 		return kindOwnText, nil
 	case t.Kind() == reflect.Struct && t.ConvertibleTo(timeType):
 		return kindTime, nil
@@ -166,6 +166,10 @@ func (b *builder) kindOf(t reflect.Type) (kind, error) {
 func (b *builder) fillMap(n *node) (err error) {
 	if n.key, err = b.node(n.typ.Key()); err != nil {
 		return err
+	}
+	// As in encoding/json, a key's JSON marshalers give way to anything that makes a name.
+	if k, _ := b.plainKindOf(n.key.typ); n.key.kind == kindOwnJSON && k <= kindOwnText {
+		n.key = &node{kind: k, typ: n.key.typ}
 	}
 	switch n.key.kind {
 	case kindInt, kindUint, kindBool:

@@ -2,6 +2,7 @@ package jsonmap
 
 import (
 	"bytes"
+	"encoding"
 	"errors"
 	"fmt"
 	"io"
@@ -124,7 +125,7 @@ func (r *reader) value(n *node, v reflect.Value) error {
 		return r.list(n, v)
 	case kindMap, kindPairs:
 		return r.entries(n, v)
-	case kindBytes, kindOwnText:
+	case kindBytes:
 		return json.UnmarshalDecode(&r.Decoder, v.Addr().Interface())
 	case kindTime:
 		return r.time(v)
@@ -190,6 +191,8 @@ func (r *reader) scalar(n *node, v reflect.Value) error {
 		v.SetInt(int64(d))
 	case kindURL:
 		err = (*url.URL)(v.Addr().UnsafePointer()).UnmarshalBinary(text)
+	case kindOwnText:
+		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText(text)
 	default:
 		return r.ref(n, v, string(text))
 	}

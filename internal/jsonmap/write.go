@@ -3,6 +3,7 @@ package jsonmap
 import (
 	"bytes"
 	"cmp"
+	"encoding"
 	"errors"
 	"fmt"
 	"math"
@@ -120,7 +121,7 @@ func (w *writer) leaf(n *node, v reflect.Value) *Error {
 		w.out = append(w.out, "null"...)
 		return nil
 	default:
-		return w.marshal(v)
+		return w.marshal(n, v)
 	}
 }
 
@@ -155,13 +156,20 @@ func (w *writer) text(s string) *Error {
 	return nil
 }
 
-// marshal leaves v to the library, and so to its own marshaler if it has one.
-func (w *writer) marshal(v reflect.Value) (failure *Error) {
+// marshal leaves v to its own marshaler, or else to the library.
+func (w *writer) marshal(n *node, v reflect.Value) (failure *Error) {
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			failure = &Error{Problem: "its marshaler panicked", Cause: fmt.Errorf("%v", recovered)}
 		}
 	}()
+	if n.kind == kindOwnText {
+		text, err := v.Addr().Interface().(encoding.TextMarshaler).MarshalText()
+		if err != nil {
+			return &Error{Problem: "its marshaler failed", Cause: err}
+		}
+		return w.text(string(text))
+	}
 	out := bytes.NewBuffer(w.out)
 	if err := json.MarshalWrite(out, v.Addr().Interface()); err != nil {
 		return &Error{Problem: "its marshaler failed", Cause: cmp.Or(errors.Unwrap(err), err)}
