@@ -160,3 +160,11 @@ func askAll[Q, A any](ctx context.Context, a *API, silos []granary.SiloID, q ins
 func same[Q any](args Q) func(granary.SiloID) Q { return func(granary.SiloID) Q { return args } }
 
 var noArguments = same(struct{}{})
+
+// Addresses lists those of the members in the last known view.
+func (a *API) Addresses() (addresses []string) {
+	for _, m := range a.cluster.View().Members {
+		addresses = append(addresses, m.ID.Addr())
+	}
+	return addresses
+}
