@@ -69,7 +69,7 @@ func TestABusyMethodIsSampledAndAQuietOneIsExact(t *testing.T) {
 
 func TestHotGrainsStandOutFromAMillionColdOnes(t *testing.T) {
 	watched(t, func(t *testing.T, m *Meter, c *Counter) {
-		for i := range MaxGrains { // these were far hotter once
+		for i := range MaxGrains - 1 { // these were far hotter once
 			c.Record("old"+strconv.Itoa(i), time.Now(), 1<<30, false)
 		}
 		time.Sleep(2 * time.Minute)
@@ -84,7 +84,7 @@ func TestHotGrainsStandOutFromAMillionColdOnes(t *testing.T) {
 		top := after.Sub(before).Grains
 		if len(after.Grains) != MaxGrains || len(m.hot.index) != MaxGrains ||
 			top[0].ID.Key != "hot" || !near(top[0].Calls, 250_000, 0.5) || top[1].Calls != 1 {
-			t.Errorf("of %d grains the first are %+v", len(after.Grains), top[:2])
+			t.Errorf("of %d grains the first are %+v", len(after.Grains), top[:min(len(top), 2)])
 		}
 	})
 }

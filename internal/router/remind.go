@@ -2,8 +2,10 @@ package router
 
 import (
 	"context"
+	"errors"
 
 	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/reminder"
 )
@@ -14,7 +16,12 @@ var Remind = NewBuiltin("remind", Traits{}, func(ctx context.Context, a *catalog
 	return a.Remind(ctx, h)
 })
 
-// Hint calls [Remind] from the silo itself.
+// Hint calls [Remind] from the silo itself. One that is refused because this silo is
+// stopping comes to nothing: the tick stays due, and has not failed.
 func (r *Router) Hint(ctx context.Context, grain ident.GrainID, h reminder.Hint) (reminder.Answer, error) {
-	return Remind.Call(ctx, &r.origin, grain, h)
+	answer, err := Remind.Call(ctx, &r.origin, grain, h)
+	if r.life.Load().draining.Load() && errors.Is(err, fault.ErrNotRun) && errors.Is(err, fault.ErrStopped) {
+		return reminder.Answer{}, nil
+	}
+	return answer, err
 }

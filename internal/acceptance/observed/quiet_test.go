@@ -60,6 +60,16 @@ func TestLogsAreQuietWhenAllIsWell(t *testing.T) {
 			rollUnderLoad(t, func() *granary.Silo { return c.Add() }, c.Stop, c.Connect, 15*time.Second)
 		})
 	})
+	t.Run("a tick comes due while the last silo stops", func(t *testing.T) {
+		logger := listen(t)
+		run(t, 1, func(c *granary.Config) { c.Logger = logger }, func(t *testing.T, c *simcluster.Cluster) {
+			ref := GetProbe(c.Silo(0), "a")
+			check(t, ref.Remind(t.Context(), 2*time.Second))
+			go ref.Block(t.Context(), 10*time.Second) //nolint:errcheck // it only delays the stop
+			time.Sleep(5 * time.Second)
+			c.Stop(c.Silo(0))
+		})
+	})
 	t.Run("real", func(t *testing.T) {
 		logger := listen(t)
 		db, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "grains.db"))
