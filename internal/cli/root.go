@@ -1,5 +1,3 @@
-// Package cli is the granary command. Its commands are methods of [app], and take
-// all that they show or do from package ops.
 package cli
 
 import (

@@ -3,7 +3,6 @@ package index
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/granary/granary/internal/persist"
@@ -38,10 +37,9 @@ func OfType(ctx context.Context, j *persist.Journal, grainType string) ([]Stored
 	for mark, p := range s.indexes {
 		d := p.Index
 		x := New(Definition{grainType, d.State, d.Name, kindNamed(d.Kind), d.Unique, d.Multi, d.Version}, Code{}, nil)
-		if x.Mark() != mark {
-			return nil, fmt.Errorf("the status of the indexes of %s is damaged: it holds a definition that is not that of %q", grainType, mark)
+		if x.Mark() == mark { // or else it is damaged, or only a newer build can query it
+			indexes = append(indexes, Stored{x, p.Complete, p.Obstacle})
 		}
-		indexes = append(indexes, Stored{x, p.Complete, p.Obstacle})
 	}
 	slices.SortFunc(indexes, func(a, b Stored) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Mark(), b.Mark()))
