@@ -31,6 +31,7 @@ func (t *Table) Slots(ctx context.Context) iter.Seq[*Slot] {
 // activation, but holds at most twice limit slots.
 func (t *Table) Page(ctx context.Context, from string, limit int) ([]*Slot, error) {
 	var page []*Slot
+	var seats []*scheduler.Seat
 	full := false
 	trim := func() {
 		slices.SortFunc(page, func(a, b *Slot) int { return strings.Compare(a.key, b.key) })
@@ -38,7 +39,10 @@ func (t *Table) Page(ctx context.Context, from string, limit int) ([]*Slot, erro
 		page, full = page[:min(len(page), limit)], len(page) >= limit
 	}
 	for s := range t.Slots(ctx) {
-		if s.key < from || full && s.key >= page[limit-1].key || len(s.Activations()) == 0 {
+		if s.key < from || full && s.key >= page[limit-1].key || !s.livesHere() {
+			continue
+		}
+		if seats = s.Gate.AppendSeats(seats[:0]); len(seats) == 0 {
 			continue
 		}
 		if page = append(page, s); len(page) == 2*limit {
@@ -52,7 +56,7 @@ func (t *Table) Page(ctx context.Context, from string, limit int) ([]*Slot, erro
 // Activations returns those of a grain that lives on this silo. A slot that is still
 // finding out where its grain lives has none.
 func (s *Slot) Activations() (list []*Activation) {
-	if s.table().Workers == 0 && !s.registered.Load() {
+	if !s.livesHere() {
 		return nil
 	}
 	for _, seat := range s.Gate.AppendSeats(nil) {
@@ -60,6 +64,8 @@ func (s *Slot) Activations() (list []*Activation) {
 	}
 	return list
 }
+
+func (s *Slot) livesHere() bool { return s.table().Workers > 0 || s.registered.Load() }
 
 // Registered reports whether the slot is entitled to run its grain.
 func (s *Slot) Registered() bool { return s.registered.Load() }

@@ -211,6 +211,9 @@ func (c *Cluster) Store() store.Store { return c.config.Store }
 // StoreOf returns a silo's or client's path to the store, for scripting its faults.
 func (c *Cluster) StoreOf(s granary.Caller) *sim.Store { return c.member(s).store }
 
+// PartsOf returns what lies behind a silo, for planting faults in it.
+func (c *Cluster) PartsOf(s *granary.Silo) *silo.Silo { return c.member(s).silo }
+
 // HostOf returns a silo's or client's place on the network.
 func (c *Cluster) HostOf(s granary.Caller) *sim.Host { return c.member(s).host }
 
