@@ -84,7 +84,10 @@ func send(server *httptest.Server, line, body string, headers ...string) answer 
 		}
 	}
 	must(fmt.Fprintf(conn, "%s HTTP/1.1\r\n%s\r\n\r\n%s", line, strings.Join(headers, "\r\n"), body))
-	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return answer{body: err.Error()}
+	}
 	defer response.Body.Close()
 	return read(response)
 }

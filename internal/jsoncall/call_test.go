@@ -55,6 +55,7 @@ func TestShapes(t *testing.T) {
 			{"Sum", `{"more":[2,3],"factor":2,"st\u0061rt":1}`, `{"total":12,"count":2}`},
 			{"Sum", `{"start":1,"factor":null,"more":null}`, `{"total":1,"count":0}`},
 			{"Nap", `{"wait":"1s"}`, `null`},
+			{"Echo", `{"value":{"time":"2030-01-31 09:30:00z"}}`, `{"time":"2030-01-31T09:30:00Z"}`},
 			{"Numbers", `{"finite":true}`, `{"a":[],"b":[0.1,1e+21]}`},
 			{"Rename", `{"user":{"Name":"Ada"}}`, `{"Name":"Ada","Tags":[],"Boss":null}`},
 		} {

@@ -41,7 +41,7 @@ func (n *node) unknownField(name string) error {
 	names := make([]string, len(n.fields))
 	for i, f := range n.fields {
 		if names[i] = f.name; strings.EqualFold(f.name, strings.TrimSpace(name)) {
-			return fmt.Errorf("there is no such field; did you mean %q?", f.name) //nolint:staticcheck // a question
+			return fmt.Errorf("there is no such field; did you mean %q?", f.name)
 		}
 	}
 	if len(names) == 0 {

@@ -49,7 +49,7 @@ type (
 		*Behind
 		Shadowed string
 		Named    Inner   `json:"named,omitzero"`
-		Dash     float64 `json:"-,"`
+		Float    float64 `json:"a-b"`
 		Hidden   int     `json:"-"`
 		Quoted   *int64  `json:",string"`
 		List     []int8  `json:",omitempty"`

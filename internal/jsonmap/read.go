@@ -136,7 +136,9 @@ func (r *reader) value(n *node, v reflect.Value) error {
 
 func (r *reader) time(v reflect.Value) error {
 	text, err := r.text()
-	if err == nil && (*time.Time)(v.Addr().UnsafePointer()).UnmarshalText(text) != nil {
+	// RFC 3339 allows a space in place of the T, and lower case.
+	t := (*time.Time)(v.Addr().UnsafePointer())
+	if err == nil && t.UnmarshalText(text) != nil && t.UnmarshalText(bytes.ToUpper(bytes.Replace(text, []byte(" "), []byte("T"), 1))) != nil {
 		return fmt.Errorf("found %s, want %s", ident.Printable(string(text)), wantedTime)
 	}
 	return err

@@ -112,7 +112,8 @@ func (w *writer) leaf(n *node, v reflect.Value) *Error {
 		if err != nil {
 			return &Error{Problem: "the time has no RFC 3339 form", Cause: err}
 		}
-		w.out = append(out, '"')
+		w.out = out
+		w.out = append(w.out, '"')
 		return nil
 	case kindRef:
 		if ref := (*ident.Ref)(v.Addr().UnsafePointer()); ref.Site != nil {
