@@ -54,7 +54,7 @@ func TestTheManualMatchesAScrape(t *testing.T) {
 	}
 
 	manual, recipe := read(t, "../../docs/telemetry.md"), read(t, "metrics.go")
-	if !strings.Contains(manual, recipe[strings.Index(recipe, "import"):]) {
+	if !strings.Contains(manual, strings.TrimPrefix(recipe, "package main\n\n")) {
 		t.Error("the manual's recipe is not metrics.go")
 	}
 	names := regexp.MustCompile(`\b(granary|rpc)_\w+`).FindAllString(manual, -1)

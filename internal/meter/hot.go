@@ -29,8 +29,8 @@ type hotGrains struct {
 }
 
 func (h *hotGrains) record(id ident.GrainID, now, took time.Duration, weight int64, failed bool) {
-	if halvings := (now - h.cooled) / halfLife; halvings > 0 {
-		h.cooled += halvings * halfLife
+	if halvings := int64((now - h.cooled) / halfLife); halvings > 0 {
+		h.cooled = now.Truncate(halfLife)
 		for i := range h.heat {
 			h.heat[i] >>= halvings
 		}
