@@ -30,8 +30,6 @@ const (
 	exitUnknownOutcome = 6
 	// exitUnwell means that a result was printed, and that it shows a fault or lacks a part.
 	exitUnwell = 7
-	// exitMethodError means that a called method ran, and returned an error.
-	exitMethodError = 8
 	// As shells report SIGINT and SIGPIPE.
 	exitInterrupted = 130
 	exitClosedPipe  = 141
