@@ -24,6 +24,8 @@ type Deactivation struct {
 type Migration struct {
 	ID ident.GrainID
 	To ident.SiloID
+	// View is the asker's. In an older one the grain could be sent to a silo that is draining.
+	View uint64
 }
 
 // An Ending says what became of a grain that was asked to leave the silo.
@@ -56,6 +58,9 @@ func (s *Service) deactivate(ctx context.Context, q Deactivation) (Ending, error
 }
 
 func (s *Service) migrate(ctx context.Context, q Migration) (Ending, error) {
+	if _, err := s.Members.AtLeast(ctx, q.View); err != nil {
+		return Ending{}, fmt.Errorf("catching up with view %d: %w", q.View, err)
+	}
 	list, err := s.activations(q.ID)
 	if len(list) == 0 {
 		return Ending{}, err

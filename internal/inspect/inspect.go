@@ -14,6 +14,7 @@ import (
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/membership"
 	"github.com/granary/granary/internal/meter"
 )
 
@@ -24,6 +25,7 @@ type Asker func(ctx context.Context, to ident.SiloID, body []byte) ([]byte, erro
 type Config struct {
 	Catalog   *catalog.Catalog
 	Directory *directory.Directory
+	Members   *membership.Node
 	Meter     *meter.Meter
 	Ask       Asker
 	// Keys has the kind of key of each hosted type that operators are shown.

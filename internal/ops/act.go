@@ -90,7 +90,7 @@ func (a *API) Migrate(ctx context.Context, id granary.GrainID, to string) (none 
 		if err := a.checkTarget(at, target); err != nil {
 			return none, err
 		}
-		found, err := end(ctx, a, from, at.ID(), inspect.AskMigrate, inspect.Migration{ID: at.ID(), To: target})
+		found, err := end(ctx, a, from, at.ID(), inspect.AskMigrate, inspect.Migration{ID: at.ID(), To: target, View: a.cluster.View().Number})
 		if err != nil {
 			return none, err
 		}

@@ -19,7 +19,7 @@ func (l *life) newInspector() *inspect.Service {
 	}
 	delete(keys, HealthType)
 	return inspect.New(inspect.Config{
-		Catalog: l.catalog, Directory: l.directory, Meter: l.silo.router.Meter(), Ask: l.asker(InspectService), Keys: keys,
+		Catalog: l.catalog, Directory: l.directory, Members: l.members, Meter: l.silo.router.Meter(), Ask: l.asker(InspectService), Keys: keys,
 		Started: time.Now(), Deadlocks: &l.deadlocks, Health: l.checks, Drain: l.drainOnRequest,
 	})
 }
