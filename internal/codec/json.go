@@ -27,6 +27,15 @@ const (
 	rawTag     = `"$msgpack"`
 )
 
+// The first bytes of MessagePack's extensions, which msgp.NextType does not tell apart.
+const (
+	ext8     = 0xc7
+	fixext1  = 0xd4
+	fixext4  = 0xd6
+	fixext8  = 0xd7
+	fixext16 = 0xd8
+)
+
 var errCut = errors.New("it ends in the middle of a value")
 
 // JSON shows an encoded value without its Go type, and loses nothing that was in
@@ -81,9 +90,9 @@ func (w *jsonWriter) value(depth int) error {
 		return next(w, msgp.ReadFloat32Bytes, func(f float32) { w.float(float64(f), 32) })
 	case kind == msgp.Float64Type:
 		return next(w, msgp.ReadFloat64Bytes, func(f float64) { w.float(f, 64) })
-	case kind == msgp.Complex64Type:
+	case bytes.HasPrefix(w.in, []byte{fixext8, msgp.Complex64Extension}):
 		return next(w, msgp.ReadComplex64Bytes, func(c complex64) { w.complex(complex128(c), 32) })
-	case kind == msgp.Complex128Type:
+	case bytes.HasPrefix(w.in, []byte{fixext16, msgp.Complex128Extension}):
 		return next(w, msgp.ReadComplex128Bytes, func(c complex128) { w.complex(c, 64) })
 	case kind == msgp.StrType:
 		return next(w, msgp.ReadStringZC, w.string)
@@ -93,7 +102,7 @@ func (w *jsonWriter) value(depth int) error {
 		return w.array(depth + 1)
 	case kind == msgp.MapType && depth < jsonDepthMax:
 		return w.object(depth + 1)
-	case len(w.in) >= 3 && w.in[0] == 0xd4 && w.in[1] == 1: // a pointer to a nil
+	case len(w.in) >= 3 && w.in[0] == fixext1 && w.in[1] == 1: // a pointer to a nil
 		w.in = w.in[3:]
 		w.write("null")
 		return nil
@@ -103,8 +112,10 @@ func (w *jsonWriter) value(depth int) error {
 
 // storedTime reads a time. No Go value but a time is an array of a timestamp and a number.
 func storedTime(b []byte) (t time.Time, rest []byte, ok bool) {
-	stamp := bytes.TrimPrefix(b, []byte{0x92})
-	if !bytes.HasPrefix(stamp, []byte{0xd6, 0xff}) && !bytes.HasPrefix(stamp, []byte{0xd7, 0xff}) && !bytes.HasPrefix(stamp, []byte{0xc7, 12, 0xff}) {
+	const arrayOfTwo, timestamp = 0x92, 0xff
+	stamp := bytes.TrimPrefix(b, []byte{arrayOfTwo})
+	if !bytes.HasPrefix(stamp, []byte{fixext4, timestamp}) && !bytes.HasPrefix(stamp, []byte{fixext8, timestamp}) &&
+		!bytes.HasPrefix(stamp, []byte{ext8, 12, timestamp}) {
 		return t, nil, false
 	}
 	t, rest, err := readTime(b)

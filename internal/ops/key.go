@@ -1,12 +1,6 @@
 package ops
 
-import (
-	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/granary/granary/internal/ident"
-)
+import "github.com/granary/granary/internal/ident"
 
 // A Key holds the exact bytes of a grain's key. In JSON, on a terminal, in an
 // argument and in a URL it has one text form, which [Key.String] makes and
@@ -15,20 +9,7 @@ type Key string
 
 // String returns the text form. It is printable UTF-8, never empty, and neither
 // starts nor ends with a space.
-func (k Key) String() string {
-	if s := string(k); !isPlain(s) {
-		return strconv.Quote(s)
-	}
-	return string(k)
-}
-
-func isPlain(s string) bool {
-	if s == "" || s == "." || s == ".." { // a URL's path would lose these
-		return false
-	}
-	return s[0] != '"' && s == strings.TrimSpace(s) && utf8.ValidString(s) &&
-		!strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) })
-}
+func (k Key) String() string { return ident.QuoteKey(string(k)) }
 
 // ParseKey reads the text form. Text that does not start with a quotation mark
 // stands for its own bytes. An error matches [ErrInvalid].
@@ -45,12 +26,9 @@ func ParseKey(text string) (Key, error) {
 
 // unquote is [ParseKey] for text of any length.
 func unquote(text string) (string, error) {
-	if !strings.HasPrefix(text, `"`) {
-		return text, nil
-	}
-	s, err := strconv.Unquote(text)
-	if err != nil || !utf8.ValidString(text) { // Unquote would replace such bytes
-		return "", invalid("text that starts with a quotation mark must be a quoted Go string; to mean these very characters, write %s", ident.Printable(text))
+	s, err := ident.UnquoteKey(text)
+	if err != nil {
+		return "", invalid("%w", err)
 	}
 	return s, nil
 }
