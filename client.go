@@ -17,8 +17,8 @@ type Client struct {
 }
 
 // Connect returns a client of the cluster that the store and cluster name
-// identify. Of config it takes Store, Cluster, Certificates, Outgoing, Logger and
-// Limits.Depth, and refuses the rest.
+// identify. Of config it takes Store, Cluster, Certificates, Outgoing, Logger,
+// Limits.Depth and the settings of telemetry, and refuses the rest.
 //
 // It needs the store, but no silo: while none is up, calls wait for one until their
 // deadline. The context bounds Connect only: the client runs until [Client.Close].

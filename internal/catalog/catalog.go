@@ -22,6 +22,7 @@ import (
 	"github.com/granary/granary/internal/reminder"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/shape"
+	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/placement"
 )
 
@@ -61,6 +62,8 @@ type Config struct {
 	// Now is the grains' clock.
 	Now    func() time.Time
 	Logger *slog.Logger
+	// Telemetry may be nil.
+	Telemetry *telemetry.Telemetry
 }
 
 // A Catalog holds the activations of one life of a silo.

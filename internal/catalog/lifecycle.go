@@ -72,7 +72,7 @@ func (o *opener) Run() {
 	a.catalog().relieveMemory()
 	r, err := a.Seat.Hook(context.Background(), &onActivate)
 	if err == nil {
-		err = a.run(r, func(ctx context.Context) error { return a.activate(ctx, memory) })
+		err = a.run(r, func(context.Context) error { return a.reportActivate(r, memory) })
 	}
 	if refusal = a.passOn(err, memory); refusal != nil {
 		return

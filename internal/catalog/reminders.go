@@ -70,7 +70,7 @@ func (a *Activation) Remind(ctx context.Context, h reminder.Hint) (answer remind
 	}
 	x.ticking[name] = true
 	defer delete(x.ticking, name)
-	if err := hook.OnReminder(ctx, d.Tick); err != nil || a.Deleted() { // which leaves nothing to complete
+	if err := a.reportTick(ctx, hook, d.Tick); err != nil || a.Deleted() { // which leaves nothing to complete
 		return reminder.Answer{Ticked: err == nil}, err
 	}
 	err = a.withReminders("completing reminder "+ident.Printable(name), func(b reminder.Book) error { return b.Complete(d) })

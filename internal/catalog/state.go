@@ -63,7 +63,7 @@ func (a *Activation) loadStates(ctx context.Context) error {
 	if a.slot.table().Workers > 0 {
 		return errors.New("NewState: a stateless worker has many activations, so it cannot have state")
 	}
-	records, err := a.catalog().Journal.Load(ctx, a.ID(), names...)
+	records, err := a.reportLoad(ctx, names)
 	if err != nil {
 		return err
 	}

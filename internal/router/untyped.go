@@ -13,6 +13,7 @@ import (
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
+	"github.com/granary/granary/internal/telemetry"
 )
 
 // A program without a grain's Go types calls it in three steps: a silo that has
@@ -78,7 +79,7 @@ func (c Cluster) CallEncoded(ctx context.Context, grain ident.GrainID, method st
 	}
 	call := outbound{
 		signature: &s, ctx: ctx, key: grain.Key, metadata: scheduler.ChainOf(ctx).Metadata,
-		body: append(appendHeader(nil, s.fullName, grain.Key, 0, nil), args...),
+		body: append(appendHeader(nil, s.fullName, grain.Key, 0, nil, telemetry.Append(ctx, nil)...), args...),
 		now:  now, deadline: now.Add(time.Duration(out.Deadline - life.Scheduler.At(now))),
 	}
 	answer, err := c.router.route(&call, life, aim{})

@@ -169,6 +169,18 @@ func (r *Request) Cancel() {
 	}
 }
 
+// FirstInLine returns the context of the call that has waited longest at the gate of
+// an open request, or else the request's parent. It is good only for its values.
+func (r *Request) FirstInLine() context.Context {
+	g := r.seat.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.queue == nil || g.queue.empty() {
+		return r.parent
+	}
+	return earlier(g.queue.ordered.head, g.queue.interleaved.head).request.parent
+}
+
 // Abandoned says why the caller of an open request has stopped waiting for it, if so.
 func (r *Request) Abandoned() error {
 	if !r.leaves {

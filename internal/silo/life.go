@@ -155,7 +155,7 @@ func (l *life) wire(listener net.Listener) {
 	})
 	l.catalog = catalog.New(catalog.Config{
 		Self: l.id, Specs: s.router.Specs(l.registry), Scheduler: l.scheduler, Mover: l.balancer, Journal: l.journal,
-		Reminders: l.reminders, StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log,
+		Reminders: l.reminders, StuckTimeout: config.StuckTimeout, Now: s.env.Now, Logger: l.log, Telemetry: config.Telemetry,
 	})
 	l.balancer.Catalog = l.catalog
 	l.indexes = index.NewKeeper(index.Config{

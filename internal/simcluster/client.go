@@ -21,6 +21,7 @@ func (c *Cluster) Connect() *granary.Client {
 	client, err := granary.Connect(silo.WithEnvironment(ctx, silo.Environment{Network: m.host}), granary.Config{
 		Store: config.Store, Cluster: config.Cluster, Certificates: config.Certificates, Outgoing: config.Outgoing,
 		Logger: config.Logger, Limits: granary.Limits{Depth: config.Limits.Depth},
+		TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider, TraceUserData: config.TraceUserData,
 	})
 	if err != nil {
 		c.t.Fatal(err)
