@@ -111,6 +111,8 @@ func (in *inbound) submit(key string, now scheduler.Instant) {
 	}
 	if m, ok := in.served.method.(*missingMethod); ok {
 		slot.Evacuate(catalog.Wish{Method: m.name})
+	} else if _, ok := in.served.method.(*salvaging); ok {
+		slot.FailSlowActivation(&in.request)
 	}
 	switch {
 	case !slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in):

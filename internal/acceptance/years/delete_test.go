@@ -344,3 +344,42 @@ func TestDeleteRefusals(t *testing.T) {
 		})
 	})
 }
+
+// A sleeper takes its time to activate, if it has state, and heeds no context.
+type sleeper struct {
+	*user
+	wake <-chan struct{}
+}
+
+func (s sleeper) OnActivate(ctx context.Context) error {
+	if !s.profile.Exists() {
+		return nil
+	}
+	<-s.wake
+	return s.profile.Write(ctx)
+}
+
+func TestDeleteOfAGrainThatHangsInOnActivate(t *testing.T) {
+	for _, headStart := range []time.Duration{0, 5 * time.Second, 40 * time.Second} {
+		stage(t, users(true), func(t *testing.T, s *scene) {
+			s.Stop(s.Silo(0))
+			wake := make(chan struct{})
+			host := s.Add(HostUser(func(g *granary.Grain, _ string) User {
+				u := &user{g: g, profile: granary.NewState[Profile](g, "profile")}
+				u.profile.Value.Email = "nobody"
+				return sleeper{u, wake}
+			}, byEmail, byTag))
+			if headStart > 0 {
+				must(t, GetUser(host, "a").Send(t.Context(), "sleep"))
+				time.Sleep(headStart)
+			}
+			found, err := granary.Delete(t.Context(), s.Add([]granary.GrainType{}...), a)
+			close(wake) // too late to write anything back
+			if synctest.Wait(); !found || err != nil {
+				t.Fatalf("after %v, Delete returned %v, %v", headStart, found, err)
+			}
+			s.gone(host)
+			must(t, s.Audit())
+		})
+	}
+}
