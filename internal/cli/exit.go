@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -96,7 +97,7 @@ func (a *app) report(ctx context.Context, cmd *cobra.Command, args []string, err
 	case errors.Is(err, context.DeadlineExceeded):
 		message += fmt.Sprintf(" (--timeout is %v)", a.timeout)
 	}
-	a.notef("granary: %s", hidePasswords(message, append(args[:len(args):len(args)], os.Getenv(storeVariable))))
+	a.notef("granary: %s", hidePasswords(message, append(slices.Clip(args), os.Getenv(storeVariable))))
 	return code
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"os/exec"
 	"strconv"
@@ -43,9 +44,7 @@ type scripts struct {
 
 func (s scripts) run(t *testing.T) {
 	commands := map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "silo": s.silo}
-	for name, command := range s.commands {
-		commands[name] = command
-	}
+	maps.Copy(commands, s.commands)
 	testscript.Run(t, testscript.Params{
 		Dir: s.dir, Cmds: commands, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {

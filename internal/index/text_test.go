@@ -10,7 +10,7 @@ import (
 func TestTextFindsWhatTheGoValueWould(t *testing.T) {
 	for text, value := range map[string]any{
 		"-128": int8(-128), "18446744073709551615": uint64(math.MaxUint64), "7": 7, "0.1": float32(0.1), "-1e+300": -1e300,
-		"NaN": math.NaN(), "true": true, " a\x00": " a\x00", "": "", "2026-03-01T09:30:00.5Z": time.Date(2026, 3, 1, 9, 30, 0, 5e8, time.UTC),
+		"NaN": math.NaN(), "true": true, "a \x00": "a \x00", "": "", "2026-03-01T09:30:00.5Z": time.Date(2026, 3, 1, 9, 30, 0, 5e8, time.UTC),
 	} {
 		kind, _ := KindOf(reflect.TypeOf(value))
 		code, err := kindNamed(kind.String()).Parse(text)
