@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,6 +44,7 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 var stopChromium = func() {}
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "5") // the tests mostly wait for a page's next poll
 	m.Run()
 	stopChromium()
 }
@@ -106,7 +108,7 @@ func eval[T any](p *tab, script string, args ...string) T {
 // await returns once a JavaScript condition holds.
 func (p *tab) await(condition string, args ...string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !eval[bool](p, "!!("+condition+")", args...); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !eval[bool](p, "!!("+condition+")", args...); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s %q\nThe page shows:\n%s", condition, args, eval[string](p, "document.body.innerText"))
 		}

@@ -25,6 +25,7 @@ type Crate interface {
 	Remind(ctx context.Context, name string) error
 	Where(ctx context.Context) (granary.SiloID, error)
 	Fail(ctx context.Context) error
+	Nap(ctx context.Context, d time.Duration) error
 	// Jam ignores its context, and returns when the test ends.
 	Jam(ctx context.Context) error
 	// Ask calls the first of the crates, which asks the rest.
@@ -53,6 +54,11 @@ func (c *crate) OnReminder(context.Context, granary.Tick) error { return nil }
 func (c *crate) Where(context.Context) (granary.SiloID, error) { return c.grain.Silo(), nil }
 
 func (c *crate) Fail(context.Context) error { return errors.New("out of stock") }
+
+func (c *crate) Nap(_ context.Context, d time.Duration) error {
+	time.Sleep(d)
+	return nil
+}
 
 func (c *crate) Jam(context.Context) error {
 	<-c.released

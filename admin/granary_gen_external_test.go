@@ -4,6 +4,7 @@ package admin_test
 
 import (
 	"context"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/codegen"
@@ -30,7 +31,7 @@ func GetCrate(c granary.Caller, key string) CrateRef {
 
 // HostCrate lets a silo host [Crate] grains, each activation made by ctor.
 func HostCrate(ctor func(*granary.Grain, string) Crate, opts ...granary.HostOption) granary.GrainType {
-	return crateType.Host(ctor, opts, cratePack, crateRemind, crateWhere, crateFail, crateJam, crateAsk)
+	return crateType.Host(ctor, opts, cratePack, crateRemind, crateWhere, crateFail, crateNap, crateJam, crateAsk)
 }
 
 // Key returns the grain's key.
@@ -100,6 +101,22 @@ var crateFail = codegen.NewMethod(crateType, "Fail", codegen.Traits{},
 // Fail calls [Crate.Fail] on the grain.
 func (r CrateRef) Fail(ctx context.Context) error {
 	_, err := crateFail.Call(ctx, r.ref, codegen.None{})
+	return err
+}
+
+type crateNapArgs struct {
+	D time.Duration `granary:"d"`
+}
+
+var crateNap = codegen.NewMethod(crateType, "Nap", codegen.Traits{},
+	func(ctx context.Context, g Crate, a crateNapArgs) (r codegen.None, err error) {
+		err = g.Nap(ctx, a.D)
+		return r, err
+	})
+
+// Nap calls [Crate.Nap] on the grain.
+func (r CrateRef) Nap(ctx context.Context, d time.Duration) error {
+	_, err := crateNap.Call(ctx, r.ref, crateNapArgs{d})
 	return err
 }
 

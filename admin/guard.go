@@ -38,7 +38,7 @@ func (g guard) site(next http.Handler) http.Handler {
 				ident.Printable(host)), http.StatusMisdirectedRequest)
 			return
 		}
-		if r.URL.Path != "" && !strings.HasPrefix(r.URL.Path, "/") || r.URL.Path == "" && strings.HasSuffix(r.RequestURI, "/") {
+		if !strings.HasPrefix(r.URL.Path, "/") {
 			r = r.Clone(r.Context()) // the prefix was stripped with its slash
 			r.URL.Path, r.URL.RawPath = "/"+r.URL.Path, ""
 		}

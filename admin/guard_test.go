@@ -91,6 +91,19 @@ func TestGuards(t *testing.T) {
 	}
 }
 
+func TestPrefixStrippedEitherWay(t *testing.T) {
+	handler := must(admin.Handler(connect(t, memory.New()), admin.Mount{Authorize: func(*http.Request) error { return nil }}))(t)
+	for _, prefix := range []string{"/granary", "/granary/"} {
+		for _, path := range []string{"", "?from=mail", "main.js", "api/types"} {
+			got := httptest.NewRecorder()
+			http.StripPrefix(prefix, handler).ServeHTTP(got, httptest.NewRequest(http.MethodGet, "http://localhost/granary/"+path, nil))
+			if got.Code != http.StatusOK {
+				t.Errorf("without %s, %q is answered with %d", prefix, path, got.Code)
+			}
+		}
+	}
+}
+
 func TestReadOnly(t *testing.T) {
 	silo := startSilo(t, memory.New())
 	server := serve(t, silo, admin.Config{Token: token, ReadOnly: true})

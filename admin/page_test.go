@@ -31,7 +31,7 @@ func TestTokenInTheBrowser(t *testing.T) {
 	p.fill("token", " "+server.URL()+kb.Enter)
 	p.see("h1", "Silos")
 
-	p = open(t, server.URL(), allSucceed)
+	p = open(t, server.URL(), someFail) // it outlives the server
 	p.see("main", "No silo is running")
 	p.look("no-silos")
 	for _, entry := range must(chromedp.Run(p.ctx, chromedp.NavigationEntries()))(t).Entries {
@@ -69,14 +69,39 @@ func TestPollingLeavesTheReaderAlone(t *testing.T) {
 		t.Error("a refresh lost the focus, the text or the scroll position")
 	}
 
+	p.do(chromedp.Focus("select"), chromedp.KeyEvent(kb.ArrowDown))
+	p.await("document.querySelector('input[name=type]').value === 'Crate'")
+	if !eval[bool](p, "document.activeElement.matches('select')") {
+		t.Error("choosing a type by keyboard lost the focus")
+	}
+	p.await("history.back(), true")
+	p.await("document.querySelector('select').value === ''")
+
 	p.await("document.activeElement.blur(), getSelection().selectAllChildren(document.querySelector('a.badge')), true")
 	startSilo(t, db)
 	p.await("(window.before ??= " + polls + ") + 1 < " + polls)
 	if got := eval[string](p, "getSelection().toString()"); got != "2 of 2 silos ready" {
 		t.Errorf("after a refresh the selection is %q", got)
 	}
+	p.see("#held", "while text is selected")
 	p.await("getSelection().removeAllRanges(), true")
 	p.see("header", "3 of 3")
+}
+
+func TestReorderedRowsKeepTheFocus(t *testing.T) {
+	t.Parallel()
+	p := open(t, serve(t, connect(t, memory.New()), admin.Config{}).URL(), allSucceed)
+	p.await(`import('./dom.js').then(({ h, patch }) => {
+		const list = document.body.appendChild(document.createElement('div'));
+		const show = keys => (patch(list, [...keys].map(key => h('button', { key }, key))), list.textContent + ':' + document.activeElement.textContent);
+		show('abcd');
+		list.children[2].focus();
+		window.shown = ['cabd', 'dbac', 'xcya', 'aycx', 'c'].map(show).join(' ');
+	})`)
+	p.await("window.shown")
+	if got, want := eval[string](p, "shown"), "cabd:c dbac:c xcya:c aycx:c c:c"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func TestPollingRestsWhileHidden(t *testing.T) {

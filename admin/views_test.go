@@ -85,6 +85,20 @@ func TestFindAStuckGrainAndAHotGrain(t *testing.T) {
 	must(GetCrate(first, "jammed").Where(t.Context()))(t)
 }
 
+func TestFindAGrainWhoseCallersWait(t *testing.T) {
+	t.Parallel()
+	silo := startSilo(t, memory.New())
+	for range 10 {
+		background(t, func(ctx context.Context) {
+			for ctx.Err() == nil {
+				_ = GetCrate(silo, "busy").Nap(ctx, 50*time.Millisecond)
+			}
+		})
+	}
+	p := open(t, serve(t, silo, admin.Config{}).URL(), allSucceed)
+	p.see(card("Slow grains")+" tr:has("+linkTo(silo)+")", "Crate/busy")
+}
+
 func TestMigrateAndDrain(t *testing.T) {
 	t.Parallel()
 	db := memory.New()
@@ -108,7 +122,10 @@ func TestMigrateAndDrain(t *testing.T) {
 	p.click("dialog button", "Close")
 	livesOn(second)
 
-	p.click(card("Activation")+" "+linkTo(second), "")
+	p.click("nav a", "Silos")
+	p.see(".ring", "2silos")
+	p.look("silos")
+	p.click(card("Members")+" "+linkTo(second), "")
 	p.see(card("Health checks"), "lease")
 	p.look("silo")
 	p.click("button", "Drain…")
@@ -124,8 +141,8 @@ func TestMigrateAndDrain(t *testing.T) {
 	livesOn(first)
 	p.click("nav a", "Silos")
 	p.see(card("Members")+" tr:has("+linkTo(second)+")", "Draining")
-	p.await("document.querySelector('.ring circle')")
-	p.look("silos")
+	p.click("button", "Drain…")
+	p.see("dialog", "No other silo hosts Crate")
 }
 
 func TestUsersTextStaysText(t *testing.T) {

@@ -13,15 +13,16 @@ export class Problem extends Error {
   }
 }
 
-export const get = (name, params) => request('GET', name, params, {});
-export const act = (name, params) => request('POST', name, params, { 'Granary-Action': name });
+export const get = (name, params, signal) => request('GET', name, params, {}, [signal]);
+export const act = (name, params) => request('POST', name, params, { 'Granary-Action': name }, []);
 
-async function request(method, name, params, headers) {
+async function request(method, name, params, headers, signals) {
   // A header cannot carry other characters, and no token has any.
   if (token()) headers.Authorization = `Bearer ${token().replace(/[^!-~]/g, ' ?')}`;
   let response, body;
   try {
-    response = await fetch(`api/${name}${query(params)}`, { method, headers, signal: AbortSignal.timeout(patience[method]) });
+    const signal = AbortSignal.any([...signals, AbortSignal.timeout(patience[method])]);
+    response = await fetch(`api/${name}${query(params)}`, { method, headers, signal });
     body = await response.json();
   } catch {
     throw new Problem('gone', response ? `Something else answered in its place, with status ${response.status}.` : 'It has stopped, or the network is down.');

@@ -50,6 +50,9 @@ function element(parent, node, description) {
     if (name.startsWith('on')) node[name] = value ?? null;
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? '' : value);
+    // Once a control has been used, it no longer follows these attributes.
+    if (name === 'selected') node.selected = value;
+    if (name === 'value' && tag === 'input') node.value = value ?? '';
   }
   described.set(node, description);
   patch(node, children);

@@ -12,17 +12,24 @@ export class Feed {
   #pending = false;
   #again = false;
   #asked = -Infinity;
+  #life = new AbortController();
 
-  // every is in milliseconds; Infinity asks once.
-  constructor(name, params, every = 2000) {
-    Object.assign(this, { name, params, every });
+  // every is in milliseconds; Infinity asks once. poll asks only while isWanted.
+  constructor(name, params, every = 2000, isWanted = () => true) {
+    Object.assign(this, { name, params, every, isWanted });
   }
 
   // onchange is called after each outcome.
   static onchange = () => {};
 
   poll() {
-    if (!this.#pending && performance.now() - this.#asked >= (this.error ? retryAfter : this.every)) this.refresh();
+    const isDue = performance.now() - this.#asked >= (this.error ? retryAfter : this.every);
+    if (isDue && !this.#pending && this.isWanted()) this.refresh();
+  }
+
+  // close gives up a request that waits, since a browser has only six connections.
+  close() {
+    this.#life.abort();
   }
 
   async refresh() {
@@ -32,10 +39,11 @@ export class Feed {
     }
     [this.#pending, this.#again, this.#asked] = [true, false, performance.now()];
     try {
-      [this.value, this.error, this.at] = [await get(this.name, this.params), undefined, new Date()];
+      [this.value, this.error, this.at] = [await get(this.name, this.params, this.#life.signal), undefined, new Date()];
     } catch (error) {
       this.error = error;
     }
+    if (this.#life.signal.aborted) return;
     this.#pending = false;
     if (this.#again) this.refresh();
     Feed.onchange();

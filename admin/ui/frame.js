@@ -2,7 +2,7 @@
 
 import { h } from './dom.js';
 import { clock, plural } from './format.js';
-import { href, query } from './route.js';
+import { href } from './route.js';
 import { setToken, token } from './token.js';
 import { badge, card, notice } from './widgets/basics.js';
 import { field, form } from './widgets/form.js';
@@ -21,7 +21,7 @@ export function frame({ route, status, feeds, paused, togglePause, refresh, cont
         h('a', { href: href(name), 'aria-current': name === current && 'page' }, view.title))),
       h('div.pulse', gone ? badge('bad', 'Disconnected') : summary(status),
         h('button.small', { onclick: togglePause }, paused ? 'Resume' : 'Pause'))),
-    h('main', { key: route.name + query(route.params), tabindex: -1, class: gone && 'stale' },
+    h('main', { key: route.name, tabindex: -1, class: gone && 'stale' },
       gone
         ? notice('bad', 'The dashboard’s server does not answer', `${gone.message} Trying again.`, status.at && ` What you see is from ${clock(status.at)}.`)
         : clusterNotice(status),
@@ -45,6 +45,7 @@ function summary({ value, error }) {
 
 function clusterNotice({ value, error }) {
   if (error) return notice('bad', 'The cluster’s members cannot be read', `The store may be away: ${error.message}`);
+  if (value?.viewError) return notice('bad', 'The store is away', `The silos shown are the last known: ${value.viewError}`);
   if (value?.silos.length === 0) {
     return notice('warn', 'No silo is running', `Cluster “${value.cluster}” has no members. Stored grains, indexes and reminders can still be read.`);
   }

@@ -9,11 +9,13 @@ import { views, missing } from './views/index.js';
 
 const root = document.getElementById('app');
 const status = new Feed('status');
-let route, view, feeds;
+let route, view;
+let feeds = {};
 let paused = false;
+let held = false; // new figures wait while text is selected, so that it can be copied
 
 const allFeeds = () => [status, ...Object.values(feeds)].filter(Boolean);
-const refresh = () => allFeeds().forEach(feed => feed.refresh());
+const refresh = () => allFeeds().filter(feed => feed.isWanted()).forEach(feed => feed.refresh());
 
 function togglePause() {
   paused = !paused;
@@ -23,12 +25,18 @@ function togglePause() {
 function render() {
   const content = () => view.render({ ...feeds, status, refresh }, route.params);
   patch(root, frame({ route, status, feeds: allFeeds(), paused, togglePause, refresh, content }));
+  sayWhyStill();
+}
+
+function sayWhyStill() {
+  patch(document.getElementById('held'), paused ? 'Paused' : held && 'Not refreshed while text is selected');
 }
 
 function navigate() {
   takeTokenFromAddress();
   route = currentRoute();
   view = views.get(route.name) ?? missing;
+  Object.values(feeds).forEach(feed => feed?.close());
   feeds = view.feeds?.(route.params) ?? {};
   document.title = `${view.title} · Granary`;
   getSelection().removeAllRanges();
@@ -41,11 +49,10 @@ function poll() {
   if (!document.hidden && !paused && status.error?.kind !== 'token') allFeeds().forEach(feed => feed.poll());
 }
 
-// New figures wait while text is selected, so that it can be copied.
-let held = false;
 Feed.onchange = () => {
   held = document.getSelection().type === 'Range' && !document.activeElement.matches('input');
-  if (!held) render();
+  if (held) sayWhyStill();
+  else render();
 };
 document.addEventListener('selectionchange', () => held && Feed.onchange());
 

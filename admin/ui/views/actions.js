@@ -10,15 +10,13 @@ function button(status, size, dialog) {
   return status.value && !status.value.readOnly && h('button', { key: dialog.action, class: size, onclick: () => confirmAction(dialog) }, `${dialog.action}…`);
 }
 
-const hostsOf = (status, type, except) => silosOf(status).filter(silo => silo.id !== except && !silo.draining && silo.types?.includes(type));
-
 export function drainButton(status, silo, done, size) {
-  const stranded = (silo.types ?? []).filter(type => hostsOf(status, type, silo.id).length === 0);
+  const stranded = silo.soleHostOf ?? [];
   return !silo.draining && button(status, size, {
     action: 'Drain', done,
     title: `Drain ${silo.address}?`,
     text: ['It hands its grains to the other silos, and takes no more until it is restarted. ',
-      stranded.length > 0 && h('strong.bad', `No other silo hosts ${stranded.join(', ')}.`)],
+      stranded.length > 0 && h('strong.bad', `No other silo hosts ${stranded.join(', ')}, so calls to those grains will fail.`)],
     run: () => act('drain', { silo: silo.id }).then(() => `${silo.address} is drained, and can be stopped.`),
   });
 }
@@ -34,7 +32,7 @@ export function deactivateButton(status, { type, key }, done) {
 }
 
 export function migrateButton(status, { type, key, silo }, done) {
-  const others = hostsOf(status, type, silo);
+  const others = silosOf(status).filter(other => other.id !== silo && !other.draining && other.types?.includes(type));
   return others.length > 0 && button(status, null, {
     action: 'Migrate', done,
     title: `Migrate ${type}/${key}?`,

@@ -13,12 +13,16 @@ import { deactivateButton, migrateButton } from './actions.js';
 export default {
   title: 'Grain',
   under: 'grains',
-  feeds: ({ type, key = '', cursor, statesCursor }) => ({
-    place: new Feed('grain', { type, key }),
-    stacks: new Feed('grain', { type, key, stacks: true }, Infinity),
-    states: new Feed('grain/states', { type, key, cursor: statesCursor }, 5000),
-    reminders: new Feed('reminders', { type, key, cursor }, 5000),
-  }),
+  feeds({ type, key = '', cursor, statesCursor }) {
+    const place = new Feed('grain', { type, key });
+    const isSlow = () => place.value?.hosts.flatMap(requestsOn).some(request => request.ageSeconds >= 1);
+    return {
+      place,
+      stacks: new Feed('grain', { type, key, stacks: true }, Infinity, isSlow),
+      states: new Feed('grain/states', { type, key, cursor: statesCursor }, 5000),
+      reminders: new Feed('reminders', { type, key, cursor }, 5000),
+    };
+  },
   render({ status, place, stacks, states, reminders, refresh }, params) {
     const { type, key, hosts = [] } = place.value ?? params;
     const title = h('span.key', h('span.muted', `${type ?? ''}/`), key);
@@ -26,8 +30,8 @@ export default {
     return [
       heading(title, hosts.length > 0 && [hosts.length === 1 && migrateButton(status, hosts[0], refresh), deactivateButton(status, hosts[0], refresh)]),
       unanswered(status, place.value),
-      card('Activation', hosts.some(host => host.open) && h('button.small', { onclick: () => stacks.refresh() }, 'Take stacks again'),
-        loaded(place, value => activation(status, value, stacks))),
+      card('Activation', hosts.some(host => host.open) && h('button.small', { onclick: () => stacks.refresh() }, 'Take stacks'),
+        loaded(place, () => activation(status, place, stacks))),
       card('Stored state', 'as last written', loaded(states, page =>
         paged(page, 'grain', params, all => all.map(state), empty('Nothing is stored', 'This grain has written no state.'), 'statesCursor'))),
       card('Reminders', null, loaded(reminders, page => paged(page, 'grain', params, reminderTable, empty('No reminders')))),
@@ -37,9 +41,10 @@ export default {
 
 const requestsOn = host => (host.requests ?? []).map(request => ({ ...host, ...request }));
 
-function activation(status, { hosts, unanswered }, stacks) {
+function activation(status, place, stacks) {
+  const { hosts, unanswered } = place.value;
   if (hosts.length === 0) return unanswered.length ? empty('Not active on the silos that answer') : empty('Not active', 'Its next call activates it. Looking does not.');
-  const stackOf = stackFinder(stacks, value => value.hosts.flatMap(requestsOn));
+  const stackOf = stackFinder(stacks, place, value => value.hosts.flatMap(requestsOn));
   return hosts.map(host => h('div', { key: host.silo },
     h('div.body', facts([
       ['Lives on', siloLink(status, host.silo)],

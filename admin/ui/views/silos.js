@@ -15,7 +15,7 @@ export default {
   render: ({ status, activity, refresh }) => [
     heading('Silos'),
     siloTable(status, activity, silo => drainButton(status, silo, refresh, 'small')),
-    silosOf(status).length > 0 && card('Ring', 'who keeps which part of the directory of grains', ring(status, silosOf(status))),
+    silosOf(status).some(silo => silo.share > 0) && card('Ring', 'who keeps which part of the directory of grains', ring(status, silosOf(status))),
   ],
 };
 

@@ -14,7 +14,7 @@ export default {
   render({ types, states, refresh }, params) {
     const again = h('button.small', { onclick: refresh }, 'Refresh');
     return params.type
-      ? [heading([h('a', { href: href('stored') }, 'Stored grains'), ` / ${params.type}`]), card('States', again, loaded(states, page => stateTable(page, params)))]
+      ? [heading([h('a', { href: href('stored') }, 'Stored grains'), ` / ${visible(params.type)}`]), card('States', again, loaded(states, page => stateTable(page, params)))]
       : [heading('Stored grains'), card('Types', again, loaded(types, typeTable))];
   },
 };

@@ -9,12 +9,15 @@ import { siloLink } from './silo.js';
 import { table } from './table.js';
 
 export function charts(activity) {
-  const one = (title, unit, least, format, pick) => card(title, null, loaded(activity, ({ history, selected, intervalSeconds }) => chart({
-    label: `${title} over time`, unit, least, format,
-    figure: intervalSeconds && pick(selected) != null ? format(pick(selected)) : '–',
-    times: history.times,
-    series: history.series.map(({ name, points }) => ({ name, values: points.map(pick) })),
-  })));
+  const one = (title, unit, least, format, pick) => card(title, null, loaded(activity, ({ history, selected, intervalSeconds }) => {
+    if (history.series.length === 0) return h('div.empty.no-chart', intervalSeconds ? 'No calls so far' : 'No figures yet');
+    return chart({
+      label: `${title} over time`, unit, least, format,
+      figure: intervalSeconds && pick(selected) != null ? format(pick(selected)) : '–',
+      times: history.times,
+      series: history.series.map(({ name, points }) => ({ name, values: points.map(pick) })),
+    });
+  }));
   return h('div.grid',
     one('Calls', 'a second', 1, rate, rates => rates.callsPerSecond),
     one('Latency', '99th percentile', 1e-6, duration, rates => rates.p99Seconds || null),
@@ -26,12 +29,17 @@ const quiet = ({ intervalSeconds }) => intervalSeconds ? empty('No calls', 'None
 export function hottest(status, activity, most, type) {
   return card('Hottest grains', 'estimated', loaded(activity, value => {
     const rows = value.hottest.filter(grain => !type || grain.type === type).slice(0, most);
-    return rows.length === 0 ? quiet(value) : table(rows, g => `${g.type}/${g.key} ${g.silo}`, [
-      ['Grain', grainLink, 'wrap'],
-      ['Silo', g => siloLink(status, g.silo)],
-      ['Calls/s', g => [rate(g.callsPerSecond), meter(g.callsPerSecond / rows[0].callsPerSecond)], 'number'],
-    ]);
+    return rows.length === 0 ? quiet(value) : hotTable(status, rows);
   }));
+}
+
+export function hotTable(status, grains) {
+  return table(grains, g => `${g.type}/${g.key} ${g.silo}`, [
+    ['Grain', grainLink, 'wrap'],
+    ['Silo', g => siloLink(status, g.silo)],
+    ['Mean latency', g => latency(g.meanSeconds), 'number'],
+    ['Calls/s', g => [rate(g.callsPerSecond), meter(g.callsPerSecond / grains[0].callsPerSecond)], 'number'],
+  ]);
 }
 
 // methods lists those that choose returns from all that were called.

@@ -1,7 +1,7 @@
 // A line chart over time. Its text is HTML around a stretched SVG, so it fits any width.
 
 import { h } from '../dom.js';
-import { clock, duration } from '../format.js';
+import { clock } from '../format.js';
 
 const width = 600, height = 100;
 const colours = 6;
@@ -9,9 +9,9 @@ const longestStep = 15_000; // beyond which nobody was looking, and the line bre
 
 export const seriesClass = index => `series-${index % colours}`;
 
-// chart takes times in milliseconds, and series of {name, values}, where a value may be null.
+// chart takes at least one time, in milliseconds, and series of {name, values}, where a value may be null.
 export function chart({ label, figure, unit, times, series, format, least }) {
-  const end = times.at(-1) ?? 0;
+  const end = times.at(-1);
   const span = [30, 60, 120, 300].map(s => s * 1000).find(span => span >= end - times[0]) ?? 300_000;
   const top = roundUp(Math.max(least, ...series.flatMap(s => s.values)));
   const x = i => +(width * (1 - (end - times[i]) / span)).toFixed(1);
@@ -27,9 +27,10 @@ export function chart({ label, figure, unit, times, series, format, least }) {
         h('path.rule', { d: [0, height / 2, height].map(at => `M0 ${at}H${width}`).join('') }),
         series.map((s, i) => h('g', { key: s.name, class: seriesClass(i) },
           h('path.area', { d: stretches(s.values).map(run => `M${run[0][0]} ${height}L${run.join(' ')}V${height}Z`).join('') }),
-          h('path.line', { d: stretches(s.values).map(run => `M${run[0]}L${run.join(' ')}`).join('') }))).reverse(),
+          h('path.line', { d: stretches(s.values).map(run => `M${run[0]}L${run.join(' ')}`).join('') }),
+          s.values.at(-1) != null && h('path.line.latest', { d: `M${width} ${y(s.values.at(-1))}h0` }))).reverse(),
         times.map((time, i) => i > 0 && h('rect', { key: time, x: (x(i - 1) + x(i)) / 2, width: x(i) - x(i - 1), height }, h('title', tip(i))))),
-      h('div.x', h('span', `${duration(span / 1000).replace(' 0 s', '')} ago`), h('span', 'now'))),
+      h('div.x', h('span', clock(end - span)), h('span', clock(end)))),
     h('ul.legend', series.map((s, i) => h('li', h('span.dot', { class: seriesClass(i) }), s.name))));
 }
 

@@ -6,6 +6,8 @@ import { badge, grainLink } from './basics.js';
 import { siloLink } from './silo.js';
 import { table } from './table.js';
 
+const slack = 3; // seconds that an answer may take, as when a silo is silent
+
 export function requestState({ overdue, running }) {
   const doing = running ? 'Running' : 'Waiting';
   return overdue ? badge('bad', `${doing}, past its deadline`) : badge('warn', doing);
@@ -25,13 +27,13 @@ export function slowTable(status, requests) {
 }
 
 // Taking stacks pauses a silo, so they come from a feed that is asked once, and are
-// matched here with the requests that are open now. stackFinder gives each out once,
+// matched here with the requests that are open in the live one. stackFinder gives each out once,
 // and none to a request that began after they were taken.
-export function stackFinder(feed, requestsOf) {
+export function stackFinder(feed, live, requestsOf) {
   const taken = Map.groupBy(feed.value ? requestsOf(feed.value) : [], identifyRequest);
   return (request, open) => {
     const then = taken.get(identifyRequest(request))?.shift();
-    return then?.stack && request.ageSeconds >= (Date.now() - feed.at) / 1000 - 3 &&
+    return then?.stack && request.ageSeconds >= (live.at - feed.at) / 1000 - slack &&
       h('details', { open }, h('summary', `Stack at ${clock(feed.at)}`), h('pre', { tabindex: 0 }, visible(then.stack)));
   };
 }

@@ -8,6 +8,7 @@ import { table } from './table.js';
 
 export function ring(status, silos) {
   const ranges = silo => silo.ranges ?? [];
+  const owners = silos.filter(silo => silo.share > 0).length;
   return h('div.ring',
     h('svg', { viewBox: '0 0 100 100', role: 'img', 'aria-label': 'The ring, coloured by silo' },
       silos.map(silo => h('g', { key: silo.id, class: siloColour(status, silo.id), transform: 'rotate(-90 50 50)' },
@@ -16,8 +17,8 @@ export function ring(status, silos) {
           const length = to > from ? to - from : to - from + 1;
           return h('circle', { cx: 50, cy: 50, r: 42, pathLength: 1, 'stroke-dasharray': `${length} ${1 - length}`, 'stroke-dashoffset': -from });
         }))),
-      h('text', { x: 50, y: 52 }, count(silos.flatMap(ranges).length)),
-      h('text', { x: 50, y: 61 }, 'ranges')),
+      h('text', { x: 50, y: 52 }, count(owners)),
+      h('text', { x: 50, y: 61 }, owners === 1 ? 'silo' : 'silos')),
     table(silos, silo => silo.id, [
       ['Silo', silo => siloLink(status, silo.id)],
       ['Ranges', silo => count(ranges(silo).length), 'number'],

@@ -9,7 +9,7 @@ export function table(rows, identify, columns) {
   const shown = columns.filter(Boolean);
   return h('div.scroll', h('table',
     h('thead', h('tr', shown.map(([title, , kind]) => h('th', { scope: 'col', class: kind }, title)))),
-    h('tbody', rows.map(row => h('tr', { key: identify(row) }, shown.map(([, cell, kind]) => h('td', { class: kind }, cell(row))))))));
+    h('tbody', rows.map(row => h('tr', { key: identify(row) }, shown.map(([title, cell, kind]) => h('td', { class: kind, 'data-title': title }, cell(row))))))));
 }
 
 // paged shows a page of the view called name, or ifEmpty if the listing has nothing.
