@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/granary/granary"
@@ -68,11 +69,14 @@ func TestDrainOutlivesItsAsker(t *testing.T) {
 		working := start(func() error { return ref.Work(t.Context(), 10*time.Second) })
 		time.Sleep(time.Second)
 		w.StoreOf(w.Silo(0)).Pause(2 * time.Second) // so the asker leaves before the drain is even announced
+		// A grain that is still loading by then can be sent away only afterwards.
+		loading := start(func() error { return GetTill(w.Silo(0), "late").Peek(granary.PlaceOn(t.Context(), w.Silo(0).ID())) })
+		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := w.api.Drain(ctx, "silo0:4100")
 		wantError(t, err, context.DeadlineExceeded, "has not drained")
-		check(t, <-working)
+		check(t, <-working, <-loading)
 		time.Sleep(time.Second)
 		status := must(w.api.Status(t.Context()))
 		s := statusOf(t, status, w.Silo(0))

@@ -212,6 +212,7 @@ func TestPagesHoldEveryGrainOnce(t *testing.T) {
 				if q.Cursor = page.Next; page.Next == "" {
 					return found
 				}
+				want(t, "the listing advances", len(found) < 2*len(keys), true)
 				want(t, "a page before the last", len(page.Content), q.Limit)
 			}
 		}
