@@ -69,7 +69,7 @@ func TestGuards(t *testing.T) {
 		"listed host":          {read, headers{"Host": "OPS.example.com.:8700"}, 200},
 		"localhost":            {read, headers{"Host": "localhost:1"}, 200},
 		"IPv6":                 {read, headers{"Host": "[::1]:1"}, 200},
-		"malformed escape":     {"GET /api/grain/states?type=Crate&key=%zz", nil, 400},
+		"malformed escape":     {"GET /api/reminders?type=Crate&key=%zz", nil, 400},
 		"no key":               {"GET /api/grain/states?type=Crate", nil, 400},
 		"unclosed quote":       {"GET /api/grain/states?type=Crate&key=%22", nil, 400},
 		"bad cursor":           {read + "&cursor=x", nil, 400},

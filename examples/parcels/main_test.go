@@ -62,8 +62,8 @@ func (p *program) awaitLine(prefix string) string {
 	var seen strings.Builder
 	for {
 		line, err := p.output.ReadString('\n')
-		if strings.HasPrefix(line, prefix) {
-			return strings.TrimSpace(strings.TrimPrefix(line, prefix))
+		if rest, found := strings.CutPrefix(line, prefix); found {
+			return strings.TrimSpace(rest)
 		}
 		if seen.WriteString(line); err != nil {
 			p.t.Fatalf("no line starts with %q:\n%s", prefix, &seen)
