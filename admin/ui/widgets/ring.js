@@ -6,17 +6,23 @@ import { meter } from './basics.js';
 import { siloColour, siloLink } from './silo.js';
 import { table } from './table.js';
 
+const radius = 42;
+const pointAt = turn => `${50 + radius * Math.sin(2 * Math.PI * turn)} ${50 - radius * Math.cos(2 * Math.PI * turn)}`;
+
+// An arc is drawn in two halves, since one piece cannot close a whole circle.
+function arc({ from, to }) {
+  const lineTo = turn => `A${radius} ${radius} 0 0 1 ${pointAt(turn)}`;
+  return `M${pointAt(from)}${lineTo((from + to) / 2)}${lineTo(to)}`;
+}
+
 export function ring(status, silos) {
   const ranges = silo => silo.ranges ?? [];
   const owners = silos.filter(silo => silo.share > 0).length;
   return h('div.ring',
     h('svg', { viewBox: '0 0 100 100', role: 'img', 'aria-label': 'The ring, coloured by silo' },
-      silos.map(silo => h('g', { key: silo.id, class: siloColour(status, silo.id), transform: 'rotate(-90 50 50)' },
+      silos.map(silo => h('g', { key: silo.id, class: siloColour(status, silo.id) },
         h('title', `${silo.address}: ${percent(silo.share)}`),
-        ranges(silo).map(({ from, to }) => {
-          const length = to > from ? to - from : to - from + 1;
-          return h('circle', { cx: 50, cy: 50, r: 42, pathLength: 1, 'stroke-dasharray': `${length} ${1 - length}`, 'stroke-dashoffset': -from });
-        }))),
+        h('path', { d: ranges(silo).map(arc).join('') }))),
       h('text', { x: 50, y: 52 }, count(owners)),
       h('text', { x: 50, y: 61 }, owners === 1 ? 'silo' : 'silos')),
     table(silos, silo => silo.id, [
