@@ -30,7 +30,8 @@ type Table interface {
 	// An absent key has version [Absent].
 	Get(ctx context.Context, keys ...string) ([]Record, error)
 
-	// Scan returns the first records of a range, all as of one moment.
+	// Scan returns the first records of a range, all as of one moment. It stops
+	// at the range's limit or budget; [Range.Rest] tells that from the end.
 	Scan(ctx context.Context, r Range) ([]Record, error)
 
 	// Commit applies, in one durable and atomic step, each batch of the group
@@ -78,26 +79,8 @@ type Record struct {
 	Version Version
 }
 
-// A Range selects the keys k with From <= k < Before.
-type Range struct {
-	From string
-	// Before, if empty, sets no upper bound.
-	Before string
-	// Reverse starts at the highest key.
-	Reverse bool
-	// Limit is the most records to return, and must be positive.
-	Limit int
-}
-
-// Prefix returns the range of the keys that start with prefix.
-func Prefix(prefix string, limit int) Range {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			return Range{From: prefix, Before: prefix[:i] + string([]byte{prefix[i] + 1}), Limit: limit}
-		}
-	}
-	return Range{From: prefix, Limit: limit}
-}
+// Size is what a record takes from the budget of a scan.
+func (r Record) Size() int { return len(r.Key) + len(r.Value) }
 
 // A Group is the unit of [Table.Commit]: batches that share one round trip and
 // one sync, and succeed or fail each on its own. A key that one operation

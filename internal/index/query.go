@@ -128,6 +128,7 @@ func (s *scan) visit(ctx context.Context, node, way string) error {
 		if err != nil {
 			return err
 		}
+		_, more := r.Rest(records)
 		for _, record := range records {
 			if record.Key < r.From || len(s.found) == s.want {
 				continue
@@ -145,7 +146,7 @@ func (s *scan) visit(ctx context.Context, node, way string) error {
 			}
 			r.From = past(base + piece) // other grains' rows that lead the same way
 		}
-		if len(records) < r.Limit {
+		if !more {
 			break
 		}
 	}

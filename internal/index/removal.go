@@ -70,7 +70,6 @@ func searchRows(ctx context.Context, j *persist.Journal, keys, nodes []string, g
 				return nil, err
 			}
 			for _, record := range records {
-				r.From = record.Key + "\x00"
 				piece, holder, leadsOn, err := readRow(record.Key[len(base):], record.Value)
 				if err != nil || holder != grainKey {
 					continue
@@ -79,7 +78,7 @@ func searchRows(ctx context.Context, j *persist.Journal, keys, nodes []string, g
 					nodes = append(nodes, childOf(nodes[i], piece))
 				}
 			}
-			more = len(records) == pageRows
+			r, more = r.Rest(records)
 		}
 	}
 	return keys, nil

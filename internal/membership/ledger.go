@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -149,7 +150,7 @@ func (l ledger) replay(ctx context.Context, r *roster, last uint64) ([]*roster, 
 	defer cancel()
 	// Rereading r's own change shows that the log still continues r's history,
 	// which one restored from a backup may not.
-	recs, err := l.table.Scan(ctx, store.Range{From: l.logKey(r.Revision), Before: l.logKey(last + 1), Limit: logKept})
+	recs, err := l.table.Scan(ctx, store.Range{From: l.logKey(r.Revision), Before: l.logKey(last + 1), Limit: logKept, Bytes: math.MaxInt})
 	switch {
 	case err != nil:
 		return nil, err

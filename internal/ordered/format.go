@@ -54,7 +54,7 @@ type header struct {
 	first    uint64 // the lowest id since the list was last cleared
 	next     uint64 // the id of the next entry
 	count    uint64
-	largest  uint64   // no stored value is longer, which bounds what a scan returns
+	largest  uint64   // no stored value is longer, which bounds what a group of changes reads
 	sweeping bool     // records from before first may remain
 	writers  []writer // none until the first add
 }

@@ -3,6 +3,7 @@
 package ordered
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -14,10 +15,8 @@ import (
 	"github.com/granary/granary/store"
 )
 
-const (
-	scanBytes = 8 << 20 // what one scan may bring into memory
-	pageBytes = 4 << 20 // a page ends with the entry that takes it past this
-)
+// pageBytes ends a page with the entry that takes it past this.
+const pageBytes = 4 << 20
 
 // A List is a sequence of entries with rising ids that are never used again. Its
 // values are either keys, which are unique, or a fingerprint followed by any bytes.
@@ -72,9 +71,6 @@ func Open(ctx context.Context, a *catalog.Activation, name string) (*List, error
 	return l, nil
 }
 
-// scanLimit is how many entries one scan may ask for.
-func (h header) scanLimit() int { return int(max(1, scanBytes/max(1, h.largest))) }
-
 // Len returns the number of entries.
 func (l *List) Len(holds string) (int64, error) { return int64(l.header.count), l.header.check(holds) }
 
@@ -127,7 +123,7 @@ func (l *List) Page(ctx context.Context, holds string, span Span) (page Page, er
 		page = Page{Entries: make([]Entry, 0, min(uint64(span.Limit), h.count))}
 		size := 0
 		// One entry past the limit tells whether there is more.
-		return l.walk(ctx, e, span, min(span.Limit+1, h.scanLimit()), func(id uint64, value []byte) bool {
+		return l.walk(ctx, e, span, span.Limit+1, func(id uint64, value []byte) bool {
 			if page.More = len(page.Entries) == span.Limit || size >= pageBytes; !page.More {
 				page.Entries = append(page.Entries, Entry{id, string(value)})
 				size += len(value)
@@ -138,36 +134,26 @@ func (l *List) Page(ctx context.Context, holds string, span Span) (page Page, er
 	return page, err
 }
 
-// walk visits the entries between the bounds of span, step at a time, until visit
-// returns false.
+// walk visits the entries between the bounds of span, at most step at a time, until
+// visit returns false.
 func (l *List) walk(ctx context.Context, e era, span Span, step int, visit func(id uint64, value []byte) bool) error {
-	from, before := span.From, span.Before
-	if before == 0 {
-		before = math.MaxUint64
-	}
-	for from < before {
-		records, err := l.activation.Journal().Scan(ctx, store.Range{From: e.entry(from), Before: e.entry(before), Reverse: span.Reverse, Limit: step})
+	r := store.Range{From: e.entry(span.From), Before: e.entry(cmp.Or(span.Before, math.MaxUint64)), Reverse: span.Reverse, Limit: step}
+	for more := true; more && r.From < r.Before; {
+		records, err := l.activation.Journal().Scan(ctx, r)
 		if err != nil {
 			return err
 		}
-		for _, r := range records {
-			id := idOf(r.Key)
-			value, err := unseal(r.Value, 0)
+		for _, record := range records {
+			id := idOf(record.Key)
+			value, err := unseal(record.Value, 0)
 			if err != nil {
 				return fmt.Errorf("item %d: %w", id, err)
 			}
 			if !visit(id, value) {
 				return nil
 			}
-			if span.Reverse {
-				before = id
-			} else {
-				from = id + 1
-			}
 		}
-		if len(records) < step {
-			break
-		}
+		r, more = r.Rest(records)
 	}
 	return nil
 }
@@ -195,8 +181,8 @@ func (l *List) Sweeping() bool { return l.header.sweeping }
 // Sweep deletes some of the records that clearing left behind.
 func (l *List) Sweep(ctx context.Context) error {
 	h := l.header
-	limit := min(sweepRecords, h.scanLimit())
-	records, err := l.activation.Journal().Scan(ctx, store.Range{From: l.sweptTo, Before: string(l.era), Limit: limit})
+	left := store.Range{From: l.sweptTo, Before: string(l.era), Limit: sweepRecords}
+	records, err := l.activation.Journal().Scan(ctx, left)
 	if err != nil {
 		return err
 	}
@@ -204,7 +190,7 @@ func (l *List) Sweep(ctx context.Context) error {
 	for _, r := range records {
 		batch = append(batch, store.Op{Kind: store.Delete, Key: r.Key, If: store.Any})
 	}
-	if h.sweeping = len(records) == limit; !h.sweeping && h.count == 0 {
+	if _, h.sweeping = left.Rest(records); !h.sweeping && h.count == 0 {
 		h.largest = 0
 	}
 	if err := l.commit(h, batch); err != nil {

@@ -24,7 +24,7 @@ func (j *Journal) Removals(ctx context.Context, id ident.GrainID) (removals []Re
 	if err != nil {
 		return nil, err
 	}
-	for r := store.Prefix(prefix, firstScanRecords); len(removals) < j.limits.GroupOps; {
+	for r := store.Prefix(prefix, scanRecords); len(removals) < j.limits.GroupOps; {
 		records, err := j.Scan(ctx, r)
 		if err != nil {
 			return nil, err
@@ -33,11 +33,12 @@ func (j *Journal) Removals(ctx context.Context, id ident.GrainID) (removals []Re
 			record, damage := open(stored)
 			op := store.Op{Kind: store.Delete, Key: stored.Key, If: stored.Version}
 			removals = append(removals, Removal{op, bytes.Clone(record.Entries), damage != nil})
-			r.From = stored.Key + "\x00"
 		}
-		if len(records) < r.Limit {
+		rest, more := r.Rest(records)
+		if !more && len(removals) < j.limits.GroupOps {
 			return removals, nil
 		}
+		r = rest
 	}
 	return nil, fmt.Errorf("it has more states than the limit of %d records in one commit", j.limits.GroupOps-1)
 }

@@ -8,24 +8,19 @@ import (
 	"github.com/granary/granary/store"
 )
 
-const (
-	// A scan brings values along, so its size follows that of the records met.
-	firstScanRecords = 8
-	scanRecordsMax   = 256
-	scanBytes        = 4 << 20
-)
+// scanRecords is how many states one scan asks for.
+const scanRecords = 256
 
 // A Walk reads the stored states of one grain type in the order of their keys,
 // in which those of one grain are adjacent.
 type Walk struct {
 	journal           *Journal
 	grainType, prefix string
-	size              int
 }
 
 // Walk prepares to read the states of a grain type.
 func (j *Journal) Walk(grainType string) *Walk {
-	return &Walk{journal: j, grainType: grainType, prefix: typePrefix(j.states, grainType), size: firstScanRecords}
+	return &Walk{journal: j, grainType: grainType, prefix: typePrefix(j.states, grainType)}
 }
 
 // A Stored is one state that a [Walk] met.
@@ -40,14 +35,13 @@ type Stored struct {
 // Read returns at most limit states from a place on, and whether more may follow.
 // The empty place is the start.
 func (w *Walk) Read(ctx context.Context, from string, limit int) (states []Stored, more bool, err error) {
-	r := store.Prefix(w.prefix, min(w.size, limit))
+	r := store.Prefix(w.prefix, min(scanRecords, limit))
 	r.From += from
 	records, err := w.journal.Scan(ctx, r)
 	if err != nil {
 		return nil, false, err
 	}
 	states = make([]Stored, len(records))
-	largest := 1
 	for i, record := range records {
 		place := record.Key[len(w.prefix):]
 		key, name, ok := splitStateKey(place)
@@ -55,10 +49,9 @@ func (w *Walk) Read(ctx context.Context, from string, limit int) (states []Store
 			return nil, false, fmt.Errorf("the store holds %s among its states, which is no state's key", ident.Printable(record.Key))
 		}
 		states[i] = Stored{ident.GrainID{Type: w.grainType, Key: key}, name, place, record}
-		largest = max(largest, len(record.Value))
 	}
-	w.size = min(max(scanBytes/largest, 1), scanRecordsMax)
-	return states, len(records) == r.Limit, nil
+	_, more = r.Rest(records)
+	return states, more, nil
 }
 
 // NextGrain returns the first place past every state of s's grain.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/granary/granary/internal/codec"
@@ -62,7 +63,9 @@ func newLayout(prefix func(keyspace.Area) string) layout {
 func (l layout) record(i id) string { return l.records + i.path() }
 
 func (l layout) ofGrain(grain ident.GrainID) store.Range {
-	return store.Prefix(l.records+grainPath(grain), MaxPerGrain)
+	r := store.Prefix(l.records+grainPath(grain), MaxPerGrain)
+	r.Bytes = math.MaxInt // they are few and small, and wanted as of one moment
+	return r
 }
 
 func (l layout) shard(n int) string { return l.timetable + string([]byte{byte(n)}) }

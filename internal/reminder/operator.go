@@ -90,6 +90,8 @@ func List(ctx context.Context, data store.Table, cluster string, scope Scope, fr
 	}
 	if len(stored) > limit {
 		stored, next = stored[:limit], cursor.Encode(prefix, []byte(stored[limit].Key[len(prefix):]))
+	} else if rest, more := r.Rest(stored); more {
+		next = cursor.Encode(prefix, []byte(rest.From[len(prefix):]))
 	}
 	records, err := l.decodeAll(stored)
 	if err != nil {

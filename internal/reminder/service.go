@@ -279,8 +279,8 @@ func (s *Service) scan(ctx context.Context, shard int, from *string) error {
 			}
 		}
 	}
-	if len(page) == r.Limit {
-		*from = page[len(page)-1].Key + "\x00"
+	if rest, more := r.Rest(page); more {
+		*from = rest.From
 	}
 	return nil
 }

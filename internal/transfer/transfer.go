@@ -99,24 +99,15 @@ func (c Cluster) areas(ctx context.Context) (areas []keyspace.Area, _ error) {
 	return areas, nil
 }
 
-const (
-	// A scan brings values along, so its size follows that of the records met. It
-	// stays small in the areas whose next value may have 16 MiB.
-	scanBytes       = 4 << 20
-	scanLargeValues = 64
-	scanSmallValues = 1024
-)
+// scanRecords is how many records one scan asks for.
+const scanRecords = 1024
 
 // walk yields the records of the areas, a few at a time, with keys that start at
 // the area's letter.
 func (c Cluster) walk(ctx context.Context, areas []keyspace.Area) iter.Seq2[[]store.Record, error] {
 	return func(yield func([]store.Record, error) bool) {
 		for _, area := range areas {
-			most := scanLargeValues
-			if area == keyspace.Indexes || area == keyspace.Timetable || area == keyspace.Reminders {
-				most = scanSmallValues
-			}
-			for r, more := store.Prefix(c.prefix()+string([]byte{byte(area)}), 1), true; more; {
+			for r, more := store.Prefix(c.prefix()+string([]byte{byte(area)}), scanRecords), true; more; {
 				records, err := c.scan(ctx, r)
 				if err != nil {
 					yield(nil, err)
@@ -125,12 +116,10 @@ func (c Cluster) walk(ctx context.Context, areas []keyspace.Area) iter.Seq2[[]st
 				if len(records) == 0 {
 					break
 				}
-				more, r.From = len(records) == r.Limit, records[len(records)-1].Key+"\x00"
-				largest := 1
+				r, more = r.Rest(records)
 				for i := range records {
-					records[i].Key, largest = records[i].Key[len(c.prefix()):], max(largest, len(records[i].Value))
+					records[i].Key = records[i].Key[len(c.prefix()):]
 				}
-				r.Limit = min(2*r.Limit, most, max(scanBytes/largest, 1))
 				if !yield(records, nil) {
 					return
 				}

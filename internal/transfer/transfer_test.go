@@ -65,7 +65,7 @@ func filled(t *testing.T, mark string, records int) store.Store {
 
 // contents maps the keys of the data table to their versions and values.
 func contents(t *testing.T, s store.Store) map[string]string {
-	records, err := s.Data().Scan(t.Context(), store.Range{Limit: math.MaxInt32})
+	records, err := s.Data().Scan(t.Context(), store.Range{Limit: math.MaxInt32, Bytes: math.MaxInt})
 	must(t, err)
 	all := map[string]string{}
 	for _, r := range records {

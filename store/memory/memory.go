@@ -77,13 +77,15 @@ func (t *table) Scan(ctx context.Context, r store.Range) ([]store.Record, error)
 		return nil, err
 	}
 	var records []store.Record
+	size := 0
 	visit := func(key string, e entry) bool {
 		if key < r.From || r.Before != "" && key >= r.Before {
 			// A descent starts at Before itself, which is outside the range.
 			return r.Reverse && key == r.Before
 		}
 		records = append(records, e.record(key))
-		return len(records) < r.Limit
+		size += records[len(records)-1].Size()
+		return !r.Full(len(records), size)
 	}
 	switch {
 	case !r.Reverse:

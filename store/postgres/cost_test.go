@@ -97,7 +97,7 @@ func TestAReadIsBoundedInBytes(t *testing.T) {
 	s := mustOpen(t, url)
 	run(t, url, "INSERT INTO granary_data SELECT int4send(n), 1, repeat('v', 100000)::bytea FROM generate_series(1, 100) n")
 	s.data.readBytes = 1 << 20
-	_, err := s.Data().Scan(t.Context(), store.Range{Limit: math.MaxInt})
+	_, err := s.Data().Scan(t.Context(), store.Range{Limit: math.MaxInt, Bytes: math.MaxInt})
 	if wantError(t, err, "1048576 bytes"); !errors.Is(err, store.ErrInvalid) {
 		t.Errorf("%v does not match store.ErrInvalid", err)
 	}

@@ -24,6 +24,12 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
 	END IF;
 {{end}}
 
+{{define "until spent"}}LOOP
+			RETURN NEXT;
+			budget := budget - octet_length(key) - octet_length(value);
+			EXIT WHEN budget <= 0;
+		END LOOP;{{end}}
+
 {{define "lock first"}}{{.Routine "lock_first"}}(keys, kinds, conditions, versions, vals, batches){{end}}
 
 CREATE OR REPLACE FUNCTION {{.Routine "get"}}(keys bytea[])
@@ -36,17 +42,20 @@ BEGIN
 		LATERAL (SELECT t.version, t.value FROM {{.Table}} t WHERE t.key = o.key LIMIT 1) r;
 END {{.Quote}};
 
-CREATE OR REPLACE FUNCTION {{.Routine "scan"}}(low bytea, high bytea, backward boolean, most bigint)
+-- The length of a value is known without fetching it, so those past the budget stay on disk.
+CREATE OR REPLACE FUNCTION {{.Routine "scan"}}(low bytea, high bytea, backward boolean, most bigint, budget bigint)
 RETURNS TABLE (key bytea, version bigint, value bytea)
 LANGUAGE plpgsql STABLE {{template "by index"}} SET enable_sort = off AS {{.Quote}}
 BEGIN
 	{{template "primary only"}}
 	IF backward THEN
-		RETURN QUERY SELECT t.key, t.version, t.value FROM {{.Table}} t
-		WHERE t.key >= low AND t.key < high ORDER BY t.key DESC LIMIT most;
+		FOR key, version, value IN SELECT t.key, t.version, t.value FROM {{.Table}} t
+			WHERE t.key >= low AND t.key < high ORDER BY t.key DESC LIMIT most
+		{{template "until spent"}}
 	ELSE
-		RETURN QUERY SELECT t.key, t.version, t.value FROM {{.Table}} t
-		WHERE t.key >= low AND t.key < high ORDER BY t.key LIMIT most;
+		FOR key, version, value IN SELECT t.key, t.version, t.value FROM {{.Table}} t
+			WHERE t.key >= low AND t.key < high ORDER BY t.key LIMIT most
+		{{template "until spent"}}
 	END IF;
 END {{.Quote}};
 

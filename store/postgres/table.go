@@ -13,8 +13,8 @@ import (
 	"github.com/granary/granary/store/internal/rules"
 )
 
-// readBytes bounds the result of one Get or Scan, which a limit on records
-// alone would let grow to many times a machine's memory.
+// readBytes bounds the result of one Get, or of a Scan with a vast budget,
+// which could grow to many times a machine's memory.
 const readBytes = 1 << 30
 
 // pastLastKey stands for no upper bound.
@@ -32,7 +32,7 @@ func newTable(p *pool, schema, name string) *table {
 	return &table{
 		pool:    p,
 		getSQL:  "SELECT * FROM " + routine("get") + "($1::bytea[])",
-		scanSQL: "SELECT * FROM " + routine("scan") + "($1::bytea, $2::bytea, $3::boolean, $4::bigint)",
+		scanSQL: "SELECT * FROM " + routine("scan") + "($1::bytea, $2::bytea, $3::boolean, $4::bigint, $5::bigint)",
 		commitSQL: "CALL " + routine("commit") + "($1::bytea[], $2::integer[], $3::bigint[], $4::bigint[], " +
 			"$5::bytea[], $6::integer[], $7::bigint, $8::bigint, NULL)",
 		readBytes: readBytes,
@@ -78,7 +78,7 @@ func (t *table) Scan(ctx context.Context, r store.Range) ([]store.Record, error)
 		before = []byte(r.Before)
 	}
 	var records []store.Record
-	args := [][]byte{[]byte(r.From), before, boolArg(r.Reverse), int64Arg(r.Limit)}
+	args := [][]byte{[]byte(r.From), before, boolArg(r.Reverse), int64Arg(r.Limit), int64Arg(r.Budget())}
 	err := t.read(ctx, t.scanSQL, args, func(key []byte, version store.Version, value []byte) error {
 		records = append(records, store.Record{Key: string(key), Version: version, Value: value})
 		return nil

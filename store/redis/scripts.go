@@ -71,10 +71,26 @@ end
 // The other ARGV are the keys.
 const getSource = `return fetch(ARGV, 2, #ARGV)`
 
-// The other ARGV are those of ZRANGE.
+// The other ARGV are the two ends as ZRANGE takes them, the limit, the budget, and
+// REV or nothing. Records are fetched singly, since any one may spend the budget.
 const scanSource = `
-local keys = redis.call('ZRANGE', order, unpack(ARGV, 2))
-return {keys, fetch(keys, 1, #keys)}
+local start, limit, budget = ARGV[2], tonumber(ARGV[4]), tonumber(ARGV[5])
+local keys, found, n = {}, {}, 0
+while n < limit do
+	local want = math.min(limit - n, 256)
+	local part = redis.call('ZRANGE', order, start, ARGV[3], 'BYLEX', 'LIMIT', 0, want, unpack(ARGV, 6))
+	for _, key in ipairs(part) do
+		local record = redis.call('HMGET', records, key)[1]
+		n = n + 1
+		keys[n], found[n] = key, record
+		if not record then return {keys, found} end
+		budget = budget - #key - (#record - 8)
+		if budget <= 0 then return {keys, found} end
+	end
+	if #part < want then break end
+	start = '(' .. keys[n]
+end
+return {keys, found}
 `
 
 // The steps of a commit's plan. Each batch has its conditions, then its writes,

@@ -144,7 +144,7 @@ func TestFullServer(t *testing.T) {
 		}
 	}
 	do(t, connect(t, server.URL()), "CONFIG", "SET", "maxmemory", "1")
-	found, err := data.Scan(t.Context(), store.Range{Limit: 1 << 20})
+	found, err := data.Scan(t.Context(), store.Range{Limit: 1 << 20, Bytes: 1 << 30})
 	if err != nil || len(found) != commits*each+2 || found[0].Key != strconv.Itoa(commits) {
 		t.Fatalf("after %d commits, Scan = %d records, %v", commits, len(found), err)
 	}

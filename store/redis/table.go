@@ -67,7 +67,7 @@ func (t *table) Scan(ctx context.Context, r store.Range) ([]store.Record, error)
 	if r.Before == "" {
 		high = "+"
 	}
-	args := []any{t.mark, low, high, "BYLEX", "LIMIT", 0, r.Limit}
+	args := []any{t.mark, low, high, r.Limit, r.Budget()}
 	if r.Reverse {
 		args[1], args[2] = high, low
 		args = append(args, "REV")

@@ -54,7 +54,7 @@ func (c *conn) get(ctx context.Context, keys []string) ([]store.Record, error) {
 	return records, c.transact("BEGIN", read)
 }
 
-// scan stops stepping at the limit. A LIMIT parameter would make SQLite plan
+// scan stops stepping once it is full. A LIMIT parameter would make SQLite plan
 // the statement anew each time that it is bound.
 func (c *conn) scan(ctx context.Context, r store.Range) (records []store.Record, err error) {
 	sql := selectUp
@@ -64,13 +64,14 @@ func (c *conn) scan(ctx context.Context, r store.Range) (records []store.Record,
 	if r.Before == "" {
 		r.Before = afterEveryKey
 	}
+	size := 0
 	err = c.query(sql, func(row []driver.Value) error {
 		key, _ := row[2].([]byte)
 		record := store.Record{Key: string(key)}
 		if err := fill(&record, row); err != nil {
 			return err
 		}
-		if records = append(records, record); len(records) == r.Limit {
+		if records, size = append(records, record), size+record.Size(); r.Full(len(records), size) {
 			return errEnoughRows
 		}
 		return ctx.Err()

@@ -45,7 +45,12 @@ func (m model) scan(r store.Range) (records []store.Record) {
 	if r.Reverse {
 		slices.Reverse(records)
 	}
-	return records[:min(len(records), r.Limit)]
+	for i, size := 0, 0; i < len(records); i++ {
+		if size += len(records[i].Key) + len(records[i].Value); i+1 == r.Limit || r.Bytes > 0 && size >= r.Bytes {
+			return records[:i+1]
+		}
+	}
+	return records
 }
 
 // randomGroup returns a valid group over keys, most of whose conditions hold.
@@ -93,6 +98,7 @@ func testModel(t table) {
 			t.Fatalf("step %d: Commit = %v, %v; want %v, %v", step, got, err, want, wantErr)
 		}
 		r := store.Range{From: anyKey(), Before: anyKey(), Reverse: random.IntN(2) == 0, Limit: 1 + random.IntN(len(keys))}
+		r.Bytes = random.IntN(1 << random.IntN(14))
 		t.equal(fmt.Sprintf("step %d: Scan(%#v)", step, r), t.scan(r), m.scan(r))
 		key := anyKey()
 		t.expect(store.Record{Key: key, Value: m[key].Value, Version: m[key].Version})

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"testing"
 
 	"github.com/granary/granary/store"
@@ -22,6 +23,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"ExactKeys", testExactKeys},
 		{"Values", testValues},
 		{"Scan", testScan},
+		{"ScanBudget", testScanBudget},
 		{"Guards", testGuards},
 		{"ConflictFailsOnlyItsBatch", testConflictFailsOnlyItsBatch},
 		{"EmptyRequests", testEmptyRequests},
@@ -129,7 +131,7 @@ func (t table) expect(want ...store.Record) {
 // expectOnly checks the whole contents of the table.
 func (t table) expectOnly(want ...store.Record) {
 	t.Helper()
-	t.equal("the table", t.scan(store.Range{Limit: len(want) + 1}), want)
+	t.equal("the table", t.scan(store.Range{Limit: len(want) + 1, Bytes: math.MaxInt}), want)
 }
 
 func (t table) equal(what string, got, want []store.Record) {

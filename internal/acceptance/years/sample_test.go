@@ -199,7 +199,7 @@ func sampleBloom(c granary.Caller) *collections.BloomFilter[int64] {
 func copyStore(t *testing.T, to, from store.Store, keep func(key string) bool) {
 	t.Helper()
 	for _, table := range []func(store.Store) store.Table{store.Store.Data, store.Store.Control} {
-		records, err := table(from).Scan(t.Context(), store.Range{Limit: math.MaxInt32})
+		records, err := table(from).Scan(t.Context(), store.Range{Limit: math.MaxInt32, Bytes: math.MaxInt})
 		must(t, err)
 		var batch store.Batch
 		for _, r := range records {

@@ -42,6 +42,9 @@ func CheckRange(r store.Range) error {
 	if r.Limit <= 0 {
 		return invalid("the limit of a scan is %d; it must be positive", r.Limit)
 	}
+	if r.Bytes < 0 {
+		return invalid("the budget of a scan is %d bytes; it must not be negative", r.Bytes)
+	}
 	return nil
 }
 
