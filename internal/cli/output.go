@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -72,6 +73,9 @@ func (a *app) notef(format string, args ...any) {
 	fmt.Fprintln(a.stderr, safe(fmt.Sprintf(format, args...)))
 }
 
+// cellWidthMax is the widest cell with which a column lines up.
+const cellWidthMax = 120
+
 // A table lays out text for people. Whatever it is given stays text, on its line.
 type table struct{ w *tabwriter.Writer }
 
@@ -88,6 +92,12 @@ func (t *table) row(cells ...any) {
 		if texts[i] = safe(fmt.Sprint(cell)); texts[i] == "" {
 			texts[i] = "-"
 		}
+	}
+	// A row with a wider cell is shown whole but not lined up:
+	// else one long key would push every row's other cells off the screen.
+	if i := slices.IndexFunc(texts, func(s string) bool { return utf8.RuneCountInString(s) > cellWidthMax }); i >= 0 && i < len(texts)-1 {
+		t.linef("%s", strings.Join(texts, "  "))
+		return
 	}
 	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
 }

@@ -83,6 +83,12 @@ Put -- before a key that starts with a hyphen.`
 		if err := cmd.ValidateFlagGroups(); err != nil {
 			return err
 		}
+		// As from an unset shell variable. To fall back would act on another cluster.
+		for _, name := range []string{"store", "cluster", "to"} {
+			if f := cmd.Flag(name); f != nil && f.Changed && strings.TrimSpace(f.Value.String()) == "" {
+				return usagef("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
 		if a.timeout <= 0 {
 			return usagef("--timeout is %v; it must be positive, such as 30s", a.timeout)
 		}

@@ -17,6 +17,8 @@ const valueWidth = 100
 func (a *app) typesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "types", Short: "List the stored grain types, with their states and indexes",
+		Long: `List the stored grain types, with their states and indexes.
+States marked (sampled) are those of a type's first records; state list --all shows every one.`,
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withAPI(func(ctx context.Context, api *ops.API, _ []string) error {
 			types, err := api.StoredTypes(ctx)
@@ -30,7 +32,11 @@ func (a *app) typesCommand() *cobra.Command {
 			return a.print(granary.Page[ops.StoredType]{Limit: len(types), Content: types}, func(t *table) {
 				t.row("TYPE", "STATES", "REMINDERS", "INDEXES")
 				for _, s := range types {
-					t.row(s.Name, strings.Join(s.States, ", "), map[bool]string{true: "yes"}[s.HasReminders], describeIndexes(s.Indexes))
+					states := strings.Join(s.States, ", ")
+					if s.Sampled {
+						states += " (sampled)"
+					}
+					t.row(s.Name, states, map[bool]string{true: "yes"}[s.HasReminders], describeIndexes(s.Indexes))
 				}
 			})
 		}),

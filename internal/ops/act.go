@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/inspect"
+	"github.com/granary/granary/internal/transport"
 )
 
 // ErrPending means that a grain has been told to leave its silo, and will when its
@@ -32,10 +34,16 @@ func (a *API) find(ctx context.Context, id granary.GrainID) (Location, error) {
 
 // end asks a silo to let a grain go, and reports whether it had it.
 func end[Q any](ctx context.Context, a *API, silo granary.SiloID, id granary.GrainID, q inspect.Question[Q, inspect.Ending], args Q) (found bool, _ error) {
-	ending, err := ask(ctx, a, silo, q, args, endingTimeout)
+	if _, err := ask(ctx, a, silo, inspect.AskPresence, struct{}{}, promptly); err != nil {
+		return false, fault.NotRun("silo %v: %w", silo, err)
+	}
+	ending, err := askPresent(ctx, a, silo, q, args, endingTimeout)
+	_, refused := errors.AsType[*inspect.RefusalError](err)
 	switch {
-	case err != nil:
+	case refused, errors.Is(err, transport.ErrNotSent):
 		return false, fmt.Errorf("silo %v: %w", silo, err)
+	case err != nil: // the silo goes on with what it was told
+		return false, fault.Unknown("%v may have been told to leave silo %v: %w", id, silo, err)
 	case ending.Obstacle != "":
 		return true, fmt.Errorf("%v has yet to leave silo %v; %w: %s", id, silo, ErrPending, ending.Obstacle)
 	}
@@ -121,12 +129,13 @@ func (a *API) checkTarget(at Location, target granary.SiloID) error {
 // arrival finds out where a grain went. A migration that fails is a deactivation.
 func (a *API) arrival(ctx context.Context, id granary.GrainID, from, target granary.SiloID) (none Migration, _ error) {
 	for look := range chases { // the target may have its entry, and be about to note that
-		if err := inspect.Sleep(ctx, time.Duration(look)*20*time.Millisecond); err != nil {
-			return none, err
+		var at Location
+		err := inspect.Sleep(ctx, time.Duration(look)*20*time.Millisecond)
+		if err == nil {
+			at, err = a.find(ctx, id)
 		}
-		at, err := a.find(ctx, id)
 		if err != nil {
-			return none, err
+			return none, fault.Unknown("%v has left silo %v, but where it went is not known: %w", id, from, err)
 		}
 		if !at.Active {
 			continue

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/granary/granary"
@@ -12,6 +13,7 @@ import (
 
 // Delete removes a grain's states, index entries and reminders: through its silo as
 // [granary.Delete] does or, if no member hosts its type, in the store itself.
+// If every member has crashed, perhaps over this very grain, it evicts them first.
 //
 // A silo that starts during the latter may load the grain just before it goes, and
 // would serve and write back what it remembers. But it joins the view before it
@@ -26,6 +28,9 @@ func (a *API) Delete(ctx context.Context, id granary.GrainID) (done Deletion, er
 		return done, invalid("the type %s is Granary's own", ident.Printable(id.Type))
 	case len(id.Key) > ident.MaxKeyTextBytes:
 		return done, invalid("the key has %d bytes; the limit is %d", len(id.Key), ident.MaxKeyTextBytes)
+	}
+	if err := a.evictIfAllCrashed(ctx, id.Type); err != nil {
+		return done, fault.NotRun("deleting %v: no silo answers: %w", id, err)
 	}
 	erased, erasedIn := false, uint64(0)
 	for {
@@ -46,6 +51,9 @@ func (a *API) Delete(ctx context.Context, id granary.GrainID) (done Deletion, er
 			return done, nil
 		}
 		if found, err = erase.Unhosted(ctx, a.cluster.Store.Data(), a.cluster.Name, id); err != nil {
+			if erased || !errors.Is(err, fault.ErrNotRun) { // a commit has landed, or may have
+				err = fault.Unknown("%w", err)
+			}
 			return done, err
 		}
 		done.Found, erased, erasedIn = done.Found || found, true, view.Number

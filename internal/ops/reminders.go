@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/index"
 	"github.com/granary/granary/internal/reminder"
@@ -47,8 +48,11 @@ func (a *API) CancelReminder(ctx context.Context, id granary.GrainID, name strin
 		return err
 	}
 	found, err := reminder.Delete(ctx, a.cluster.Store.Data(), a.cluster.Name, id, name)
-	if err == nil && !found {
+	if err != nil { // a commit whose reply was lost may have landed
+		return fault.Unknown("%w", err)
+	}
+	if !found {
 		return notFound("%v has no reminder %s", id, ident.Printable(name))
 	}
-	return err
+	return nil
 }

@@ -113,6 +113,11 @@ func ask[Q, A any](ctx context.Context, a *API, to granary.SiloID, q inspect.Que
 			return answer, err
 		}
 	}
+	return askPresent(ctx, a, to, q, args, patience)
+}
+
+// askPresent is [ask] for a silo that has just answered.
+func askPresent[Q, A any](ctx context.Context, a *API, to granary.SiloID, q inspect.Question[Q, A], args Q, patience time.Duration) (answer A, err error) {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	answer, err = q.Of(limited, a.reach, to, args)

@@ -66,14 +66,15 @@ func describeType(ctx context.Context, j *persist.Journal, name string) (StoredT
 		})
 	}
 	sampled := 0
-	for s, err := range walkStates(ctx, j, name, "", sampledStates) {
+	for s, err := range walkStates(ctx, j, name, "", sampledStates+1) {
 		if err != nil {
 			return t, err
 		}
-		t.States = append(t.States, s.Name)
-		if sampled++; sampled == sampledStates {
+		if sampled++; sampled > sampledStates {
+			t.Sampled = true
 			break
 		}
+		t.States = append(t.States, s.Name)
 	}
 	slices.Sort(t.States)
 	t.States = slices.Compact(t.States)
@@ -95,21 +96,17 @@ func typeNames(ctx context.Context, source index.Source) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range source.Members.View().Members {
-		for name := range m.Types {
-			if !strings.HasPrefix(name, "granary:") {
-				areas[name] = nil
-			}
+	for _, name := range hostedTypes(source.Members.View().Members...) {
+		if !strings.HasPrefix(name, "granary:") {
+			areas[name] = nil
 		}
 	}
 	return slices.Sorted(maps.Keys(areas)), nil
 }
 
 func matchType(ctx context.Context, source index.Source, given string) (string, error) {
-	for _, m := range source.Members.View().Members {
-		if _, hosted := m.Types[given]; hosted {
-			return given, nil
-		}
+	if slices.Contains(hostedTypes(source.Members.View().Members...), given) {
+		return given, nil
 	}
 	if ident.CheckName(given) == nil {
 		if first, _, err := source.Journal.Walk(given).Read(ctx, "", 1); err != nil || len(first) > 0 {

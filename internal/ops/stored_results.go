@@ -9,7 +9,9 @@ import (
 type StoredType struct {
 	Name string `json:"name"`
 	// States names those that its first grains have, and those that are indexed.
-	States  []string      `json:"states"`
+	States []string `json:"states"`
+	// Sampled is set if it has more records than were read, which may hold other states.
+	Sampled bool          `json:"sampled,omitempty"`
 	Indexes []StoredIndex `json:"indexes"`
 	// HasReminders is set if any of its grains has one.
 	HasReminders bool `json:"hasReminders"`

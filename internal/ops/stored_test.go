@@ -64,7 +64,7 @@ func TestAPageCostsTheSameAmongManyGrains(t *testing.T) {
 		}
 		defer client.Close()
 		api, _ := ops.New(client)
-		if types, err := api.StoredTypes(ctx); err != nil || len(types) != 1 || ops.CheckCluster(ctx, s, "default") != nil {
+		if types, err := api.StoredTypes(ctx); err != nil || len(types) != 1 || !types[0].Sampled || ops.CheckCluster(ctx, s, "default") != nil {
 			t.Fatal(types, err)
 		}
 		var page granary.Page[ops.State]

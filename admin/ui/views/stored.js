@@ -22,7 +22,7 @@ export default {
 function typeTable(types) {
   return types.length === 0 ? empty('Nothing is stored', 'No grain of this cluster has written a state or set a reminder.') : table(types, t => t.name, [
     ['Type', t => h('a.key', { href: href('stored', { type: t.name }) }, t.name), 'wrap'],
-    ['States', t => t.states?.join(', ') || '–', 'wrap'],
+    ['States', t => (t.states?.join(', ') || '–') + (t.sampled ? ' (sampled)' : ''), 'wrap'],
     ['Indexes', t => t.indexes?.length ? h('div.row', t.indexes.map(i => h('a', { href: href('indexes', { type: t.name, index: i.name }) }, i.name))) : '–', 'wrap'],
     ['Reminders', t => t.hasReminders ? h('a', { href: href('reminders', { type: t.name }) }, 'List') : '–'],
   ]);
