@@ -139,7 +139,7 @@ func (n *Node) drop(ids []ident.SiloID) error {
 		// The cause is the data table's, and must not end this life.
 		return errors.New(err.Error())
 	}
-	r, err := n.amend(n.life, func(r *roster) (change, bool) {
+	r, authored, err := n.amend(n.life, func(r *roster) (change, bool) {
 		left := slices.DeleteFunc(slices.Clone(ids), func(id ident.SiloID) bool { return !r.has(id) })
 		return change{Drop: left}, len(left) > 0
 	})
@@ -149,6 +149,10 @@ func (n *Node) drop(ids []ident.SiloID) error {
 	for _, id := range ids {
 		n.locks.discard(id)
 	}
-	n.spawn(func() { n.tell(n.open, r) })
+	// Any number of members may race to finish an eviction. If each told all the
+	// others, hints would grow with the square of the cluster.
+	if authored {
+		n.spawn(func() { n.tell(n.open, r) })
+	}
 	return nil
 }

@@ -81,7 +81,7 @@ func (n *Node) announceDrain(ctx context.Context) error {
 	ctx, cancel := within(ctx, n.life)
 	defer cancel()
 	self := n.cfg.Self.ID
-	r, err := n.amend(ctx, func(r *roster) (change, bool) {
+	r, _, err := n.amend(ctx, func(r *roster) (change, bool) {
 		i, _ := r.index(self)
 		return change{Drain: self}, r.isLive(self) && !r.Entries[i].Draining
 	})
@@ -115,7 +115,7 @@ func (n *Node) withdraw(ctx context.Context) error {
 		return nil
 	}
 	// A join may still be on its way to the store. Any change stops it.
-	r, err := n.amend(ctx, func(r *roster) (change, bool) { return change{}, n.unsettledIn(r) })
+	r, _, err := n.amend(ctx, func(r *roster) (change, bool) { return change{}, n.unsettledIn(r) })
 	self := n.cfg.Self.ID
 	if err != nil || !r.has(self) {
 		return err
@@ -123,7 +123,7 @@ func (n *Node) withdraw(ctx context.Context) error {
 	if err := n.fenceSelf(ctx); err != nil {
 		return err
 	}
-	r, err = n.amend(ctx, func(r *roster) (change, bool) { return change{Drop: []ident.SiloID{self}}, r.has(self) })
+	r, _, err = n.amend(ctx, func(r *roster) (change, bool) { return change{Drop: []ident.SiloID{self}}, r.has(self) })
 	if err == nil {
 		n.tell(ctx, r)
 	}
@@ -155,18 +155,18 @@ func (n *Node) fenceSelf(ctx context.Context) error {
 }
 
 // amend logs what plan asks for, until it reaches a roster that needs nothing.
-func (n *Node) amend(ctx context.Context, plan func(*roster) (c change, needed bool)) (*roster, error) {
-	var err error
+// It reports whether that is known to be this silo's own doing.
+func (n *Node) amend(ctx context.Context, plan func(*roster) (c change, needed bool)) (_ *roster, authored bool, err error) {
 	for failures := 1; ; failures++ {
 		r := n.roster.Load()
 		c, needed := plan(r)
 		switch {
 		case !needed:
-			return r, nil
+			return r, failures > 1 && err == nil, nil
 		case hopeless(err):
-			return nil, err
+			return nil, false, err
 		case ctx.Err() != nil:
-			return nil, errors.Join(context.Cause(ctx), err)
+			return nil, false, errors.Join(context.Cause(ctx), err)
 		}
 		err = n.attempt(ctx, proposal{base: r, change: c}, failures)
 	}
