@@ -141,8 +141,8 @@ type Host struct {
 	network   *Network
 	name      string
 	killed    bool
-	wakes     time.Time            // the end of its pause
-	sent      int                  // bytes
+	wakes     time.Time // the end of its pause
+	traffic   Traffic
 	ports     int                  // how many have been assigned
 	listeners map[string]*listener // by port
 	conns     map[*conn]struct{}
@@ -192,6 +192,7 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	n := h.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	h.traffic.Dials++
 	for due := n.arrival(); ; {
 		due = h.whenAwake(n.hosts[name].whenAwake(due))
 		switch {
@@ -226,11 +227,27 @@ func (h *Host) whenAwake(t time.Time) time.Time {
 	return t
 }
 
-// Sent returns how many bytes the host has written.
-func (h *Host) Sent() int {
+// Traffic is what a host has sent since it started.
+type Traffic struct {
+	// Dials includes those that failed.
+	Dials, Writes, Bytes int
+}
+
+// Traffic returns what the host has sent.
+func (h *Host) Traffic() Traffic {
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()
-	return h.sent
+	return h.traffic
+}
+
+// Sent returns how many bytes the host has written.
+func (h *Host) Sent() int { return h.Traffic().Bytes }
+
+// Connections returns how many connections the host has open, dialled or accepted.
+func (h *Host) Connections() int {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	return len(h.conns)
 }
 
 // Break resets all the host's connections. Bytes on their way may be lost.

@@ -51,7 +51,7 @@ func (c *conn) send(s segment) {
 	out := &c.peer.in
 	s.held = c.host.network.holds(c.host.name, c.peer.host.name)
 	s.due = c.host.whenAwake(c.peer.host.whenAwake(s.due))
-	c.host.sent += len(s.data)
+	c.host.traffic.Bytes += len(s.data)
 	out.segments = append(out.segments, s)
 	out.bytes += len(s.data)
 	out.changed.fire()
@@ -114,6 +114,7 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	n, out := c.host.network, &c.peer.in
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	c.host.traffic.Writes++
 	for written < len(p) {
 		if err := c.failure("write", c.writeDeadline); err != nil {
 			return written, err

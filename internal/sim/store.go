@@ -54,13 +54,15 @@ type Store struct {
 	random   *rand.Rand
 	rate     float64
 	maxDelay time.Duration
+	latency  time.Duration
+	load     Load
 }
 
 // NewStore returns a path to shared that has no faults yet.
 func NewStore(shared store.Store) *Store {
 	s := new(Store)
-	s.data = faultyTable{Table: shared.Data(), path: s}
-	s.control = faultyTable{Table: shared.Control(), path: s}
+	s.data = faultyTable{Table: countedTable{shared.Data(), s}, path: s}
+	s.control = faultyTable{Table: countedTable{shared.Control(), s}, path: s}
 	return s
 }
 
@@ -80,6 +82,9 @@ func (s *Store) Heal() { s.locked(func() { s.cut, s.data.script, s.control.scrip
 func (s *Store) Pause(d time.Duration) {
 	s.locked(func() { s.wakes = time.Now().Add(max(d, time.Until(s.wakes))) })
 }
+
+// SetDelay makes each later operation that has no fault take d to reach the store.
+func (s *Store) SetDelay(d time.Duration) { s.locked(func() { s.latency = d }) }
 
 // ScriptData gives the next commits of the data table one fault each.
 func (s *Store) ScriptData(faults ...StoreFault) {
@@ -137,6 +142,8 @@ func (s *Store) draw(script *[]StoreFault) (fault StoreFault) {
 	case s.rate > 0 && s.random.Float64() < s.rate:
 		fault.Kind = StoreFaultKind(s.random.IntN(int(ReplySlow) + 1))
 		fault.Delay = time.Duration(s.random.Int64N(int64(s.maxDelay) + 1))
+	default:
+		fault.Delay = s.latency
 	}
 	if fault.Kind == LandsLate && script != nil {
 		s.late.Add(1)
