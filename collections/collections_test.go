@@ -120,7 +120,7 @@ func TestLargeItemsComeInShortPages(t *testing.T) {
 		c := collections.NewCollection[string](w.front, "c")
 		must(c.AddAll(ctx, slices.Repeat([]string{strings.Repeat("v", 1_000_000)}, 20)...))
 		equal(t, "first page", len(must(c.Page(ctx, collections.Latest, "", 1000)).Content), 5)
-		equal(t, "records read", w.scanned.Load(), 8)
+		equal(t, "records read", w.scanned.Load(), 9)
 		equal(t, "all", len(gather(c.All(ctx, collections.Latest))), 20)
 	})
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/granary/granary/store"
 )
 
-// pageBytes ends a page with the entry that takes it past this.
-const pageBytes = 4 << 20
+const (
+	pageBytes = 4 << 20       // a page ends with the entry that takes it past this
+	scanBytes = 2 * pageBytes // one scan mostly brings a page and the entry after it
+)
 
 // A List is a sequence of entries with rising ids that are never used again. Its
 // values are either keys, which are unique, or a fingerprint followed by any bytes.
@@ -137,7 +139,7 @@ func (l *List) Page(ctx context.Context, holds string, span Span) (page Page, er
 // walk visits the entries between the bounds of span, at most step at a time, until
 // visit returns false.
 func (l *List) walk(ctx context.Context, e era, span Span, step int, visit func(id uint64, value []byte) bool) error {
-	r := store.Range{From: e.entry(span.From), Before: e.entry(cmp.Or(span.Before, math.MaxUint64)), Reverse: span.Reverse, Limit: step}
+	r := store.Range{From: e.entry(span.From), Before: e.entry(cmp.Or(span.Before, math.MaxUint64)), Reverse: span.Reverse, Limit: step, Bytes: scanBytes}
 	for more := true; more && r.From < r.Before; {
 		records, err := l.activation.Journal().Scan(ctx, r)
 		if err != nil {
