@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
@@ -47,16 +48,25 @@ func (f *filler) step(ctx context.Context) (progress, error) {
 		return before, err
 	}
 	rewrites, obstacle := f.plan(states)
-	first, duplicate, err := f.checkClaims(ctx, rewrites)
+	first, taken, err := f.checkClaims(ctx, rewrites)
 	if err != nil {
 		return before, err
 	}
-	if duplicate != nil {
-		rewrites, obstacle = rewrites[:first], duplicate
+	var ops []store.Op
+	switch {
+	case taken == nil:
+	case first > 0: // the holder may be among these, and give the value up
+		rewrites, obstacle = rewrites[:first], nil
+	default:
+		if ops, err = f.release(ctx, taken); err != nil {
+			return before, err
+		}
+		if rewrites, obstacle = nil, nil; ops == nil {
+			obstacle = x.duplicate(taken.entry, taken.holder)
+		}
 	}
 
 	p := before
-	var ops []store.Op
 	for _, r := range rewrites {
 		ops = append(ops, r.ops...)
 		p.From, p.Met = []byte(r.Place+"\x00"), p.Met || r.Name == x.State
@@ -106,51 +116,99 @@ func (f *filler) plan(states []persist.Stored) (rewrites []rewrite, obstacle err
 	return rewrites, nil
 }
 
+// A remake is a record with the entries that it lists, and those that it should.
+type remake struct {
+	*persist.Stored
+	record persist.Record
+	listed listing
+	own    []string // what the index's function gives today
+}
+
+func (f *filler) remake(s *persist.Stored) (r remake, err error) {
+	x := f.index
+	r.Stored = s
+	if r.record, err = s.Open(); err != nil {
+		return r, err
+	}
+	if r.listed, err = listingOf(r.record); err != nil {
+		return r, err
+	}
+	// Even entries that are there may stem from another shape, so all are made afresh.
+	upgraded, err := x.Upgrades.Upgrade(s.Name, r.record, f.keeper.Site)
+	if err != nil {
+		return r, err
+	}
+	state, strange, err := x.Decode(upgraded.Value, f.keeper.Site)
+	switch {
+	case err != nil:
+		return r, fmt.Errorf("it cannot be read as %v: %w", x.StateType, err)
+	case strange && !slices.ContainsFunc(r.listed.entries, x.owns) && !x.confirmed.Load():
+		return r, errStrange
+	}
+	r.own, err = x.entries(nil, state)
+	return r, err
+}
+
+// outdated reports whether the record lists other entries of x than it should.
+func (r remake) outdated(x *Hosted) bool {
+	had := slices.DeleteFunc(slices.Clone(r.listed.entries), func(entry string) bool { return !x.owns(entry) })
+	return !slices.Equal(had, slices.Compact(slices.Sorted(slices.Values(r.own))))
+}
+
+// relist returns the change that gives a record these entries.
+func (f *filler) relist(r remake, entries []string) change {
+	r.record.Version, r.record.Entries = store.NewVersion(), listing{r.listed.written, entries}.encodeAlways()
+	c := changeOf(f.keeper.Journal.Prefix(keyspace.Indexes), r.Grain.Key, r.listed.entries, entries, r.record.Version)
+	c.ops = append(c.ops, r.Replace(r.record))
+	return c
+}
+
 func (f *filler) changeFor(s *persist.Stored) (change, error) {
 	x := f.index
 	if s.Name != x.State {
 		return change{}, nil
 	}
-	record, err := s.Open()
-	if err != nil {
+	r, err := f.remake(s)
+	if err != nil || !r.outdated(x) {
 		return change{}, err
-	}
-	listed, err := listingOf(record)
-	if err != nil {
-		return change{}, err
-	}
-	// Even entries that are there may stem from another shape, so all are made afresh.
-	upgraded, err := x.Upgrades.Upgrade(s.Name, record, f.keeper.Site)
-	if err != nil {
-		return change{}, err
-	}
-	had := slices.ContainsFunc(listed.entries, x.owns)
-	state, strange, err := x.Decode(upgraded.Value, f.keeper.Site)
-	switch {
-	case err != nil:
-		return change{}, fmt.Errorf("it cannot be read as %v: %w", x.StateType, err)
-	case strange && !had && !x.confirmed.Load():
-		return change{}, errStrange
 	}
 	// As in any write from this silo, the entries of indexes that it lacks go.
-	kept := slices.DeleteFunc(slices.Clone(listed.entries), func(entry string) bool {
+	kept := slices.DeleteFunc(slices.Clone(r.listed.entries), func(entry string) bool {
 		return x.owns(entry) || ownerOf(f.keeper.Types[x.GrainType], entry) == nil
 	})
-	entries, err := x.entries(kept, state)
-	if err != nil || !had && len(entries) == len(kept) {
+	entries, err := tidy(append(kept, r.own...))
+	if err != nil {
 		return change{}, err
 	}
-	if entries, err = tidy(entries); err != nil || slices.Equal(entries, listed.entries) {
-		return change{}, err
+	return f.relist(r, entries), nil
+}
+
+// A takenValue is an entry of a unique index, and the key of the grain that has it.
+type takenValue struct{ entry, holder string }
+
+// release returns the operations that take a value from a holder who has it only by
+// an earlier shape of its state, or nil if it is the holder's by right. Such a holder
+// is further on in the walk, and gets its new entries there.
+func (f *filler) release(ctx context.Context, taken *takenValue) ([]store.Op, error) {
+	x := f.index
+	place, err := persist.PlaceOf(ident.GrainID{Type: x.GrainType, Key: taken.holder})
+	if err != nil {
+		return nil, err
 	}
-	record.Version, record.Entries = store.NewVersion(), listing{listed.written, entries}.encodeAlways()
-	c := changeOf(f.keeper.Journal.Prefix(keyspace.Indexes), s.Grain.Key, listed.entries, entries, record.Version)
-	c.ops = append(c.ops, s.Replace(record))
-	return c, nil
+	states, _, err := f.walk.Read(ctx, place+x.State, 1)
+	if err != nil || len(states) == 0 || states[0].Place != place+x.State {
+		return nil, err
+	}
+	r, unreadable := f.remake(&states[0])
+	if unreadable != nil || slices.Contains(r.own, taken.entry) || !slices.Contains(r.listed.entries, taken.entry) {
+		return nil, nil //nolint:nilerr // a holder that cannot be read keeps its value
+	}
+	outdated := func(entry string) bool { return x.owns(entry) && !slices.Contains(r.own, entry) }
+	return f.relist(r, slices.DeleteFunc(slices.Clone(r.listed.entries), outdated)).ops, nil
 }
 
 // checkClaims finds the first rewrite that claims another grain's unique value.
-func (f *filler) checkClaims(ctx context.Context, rewrites []rewrite) (first int, duplicate, err error) {
+func (f *filler) checkClaims(ctx context.Context, rewrites []rewrite) (first int, _ *takenValue, err error) {
 	var keys []string
 	for _, r := range rewrites {
 		keys = append(keys, keysOf(r.claims)...)
@@ -168,7 +226,7 @@ func (f *filler) checkClaims(ctx context.Context, rewrites []rewrite) (first int
 	for i, r := range rewrites {
 		for _, claim := range r.claims {
 			if holder, taken := holders[claim.key]; taken && holder != r.Grain.Key {
-				return i, f.index.duplicate(claim.claims, holder), nil
+				return i, &takenValue{claim.claims, holder}, nil
 			}
 			holders[claim.key] = r.Grain.Key
 		}

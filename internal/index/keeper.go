@@ -134,6 +134,7 @@ func (k *Keeper) Wake(view *membership.View) {
 // Tend fills indexes until ctx ends. One that is complete, or that some host
 // lacks, cannot be filled before the view has changed, so then it reads nothing.
 func (k *Keeper) Tend(ctx context.Context) {
+	k.sample(ctx)
 	for {
 		var again <-chan time.Time
 		if wait := k.round(ctx, math.MaxInt); wait != never {
