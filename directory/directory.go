@@ -39,3 +39,12 @@ type Directory interface {
 	// not happen twice, so do not retry one whose outcome is unknown.
 	Swap(ctx context.Context, cluster string, grain Grain, old, next Entry) (bool, error)
 }
+
+// A Lister is a [Directory] that silos can sweep of the entries of dead silos.
+// In any other, those stay until their grains are next used.
+type Lister interface {
+	Directory
+	// List returns some entries of a grain type, by grain key, and the cursor of
+	// the rest. The empty cursor starts, and an empty next ends.
+	List(ctx context.Context, cluster, grainType, cursor string) (entries map[string]Entry, next string, err error)
+}

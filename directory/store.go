@@ -23,11 +23,12 @@ const (
 
 // OnStore returns a directory that keeps its entries in the data table of s.
 // Concurrent operations share round trips and commits. It needs no closing.
-func OnStore(s store.Store) Directory {
+func OnStore(s store.Store) Lister {
 	table := s.Data()
 	limits := table.Limits()
 	size := max(1, min(maxBatch, limits.GroupOps, limits.GroupBytes/maxRecordBytes))
 	return &onStore{
+		table: table,
 		reads: batcher[string, store.Record]{size: size, run: func(ctx context.Context, keys []string) ([]store.Record, error) {
 			return table.Get(ctx, keys...)
 		}},
@@ -38,6 +39,7 @@ func OnStore(s store.Store) Directory {
 }
 
 type onStore struct {
+	table store.Table
 	reads batcher[string, store.Record]
 	swaps batcher[store.Batch, bool]
 }
@@ -48,13 +50,38 @@ func (d *onStore) Get(ctx context.Context, cluster string, grain Grain) (Entry, 
 		return Entry{}, err
 	}
 	r, err := d.reads.do(ctx, key, key)
-	switch {
-	case err != nil || r.Version == store.Absent:
+	if err != nil || r.Version == store.Absent {
 		return Entry{}, err
-	case len(r.Value) < tokenBytes || r.Version != versionOf(r.Value):
+	}
+	entry, whole := entryOf(r)
+	if !whole {
 		return Entry{}, fmt.Errorf("directory: the stored entry of %v is damaged", grain)
 	}
-	return Entry{Silo: string(r.Value[tokenBytes:]), Token: binary.BigEndian.Uint64(r.Value)}, nil
+	return entry, nil
+}
+
+// List leaves out damaged entries, which Get reports.
+func (d *onStore) List(ctx context.Context, cluster, grainType, cursor string) (entries map[string]Entry, next string, err error) {
+	prefix, err := keyOf(cluster, Grain{Type: grainType})
+	if err != nil {
+		return nil, "", err
+	}
+	r := store.Prefix(prefix, maxBatch)
+	r.From += cursor
+	records, err := d.table.Scan(ctx, r)
+	if err != nil {
+		return nil, "", err
+	}
+	entries = make(map[string]Entry, len(records))
+	for _, record := range records {
+		if entry, whole := entryOf(record); whole {
+			entries[record.Key[len(prefix):]] = entry
+		}
+	}
+	if rest, more := r.Rest(records); more {
+		next = rest.From[len(prefix):]
+	}
+	return entries, next, nil
 }
 
 func (d *onStore) Swap(ctx context.Context, cluster string, grain Grain, old, next Entry) (bool, error) {
@@ -86,6 +113,13 @@ func keyOf(cluster string, grain Grain) (string, error) {
 			len(grain.Type), len(grain.Key), ident.MaxNameBytes, ident.MaxKeyTextBytes)
 	}
 	return keyspace.Directory.Prefix(cluster) + string([]byte{byte(len(grain.Type))}) + grain.Type + grain.Key, nil
+}
+
+func entryOf(r store.Record) (e Entry, whole bool) {
+	if len(r.Value) < tokenBytes || r.Version != versionOf(r.Value) {
+		return Entry{}, false
+	}
+	return Entry{Silo: string(r.Value[tokenBytes:]), Token: binary.BigEndian.Uint64(r.Value)}, true
 }
 
 func valueOf(e Entry) []byte {

@@ -20,6 +20,8 @@ type Config struct {
 	Self      ident.SiloID
 	Cluster   string
 	Directory public.Directory
+	// GrainType, if set, is the type whose entries it sweeps.
+	GrainType string
 	// View returns the silo's latest view.
 	View func() *membership.View
 	// Refresh returns a view that holds every live silo that joined before the call.
@@ -55,13 +57,16 @@ const inherited = 1
 
 var errContended = errors.New("its swap is refused, though no live silo holds it")
 
-// New returns a registry. It starts no goroutine until there is an entry to remove.
+// New returns a registry. Its owner must close it.
 func New(cfg Config) *Registry {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	r := &Registry{cfg: cfg}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	if lister, ok := cfg.Directory.(public.Lister); ok && cfg.GrainType != "" {
+		r.removals.tasks.Go(func() { r.keepSwept(lister) })
+	}
 	return r
 }
 

@@ -187,7 +187,7 @@ func (l *life) registry(h *router.Hosting) catalog.Registry {
 		return l.directory
 	}
 	r := external.New(external.Config{
-		Self: l.id, Cluster: l.silo.config.Cluster, Directory: h.Directory,
+		Self: l.id, Cluster: l.silo.config.Cluster, Directory: h.Directory, GrainType: h.Name(),
 		View: l.members.View, Refresh: l.members.Refresh, Logger: l.log,
 	})
 	l.externals = append(l.externals, r)
