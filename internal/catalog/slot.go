@@ -32,6 +32,9 @@ type Slot struct {
 	deleted atomic.Bool
 }
 
+// The build fails here if slotOf or [Of] would point into the middle of a struct.
+var _ [0]byte = [unsafe.Offsetof(Slot{}.Gate) + unsafe.Offsetof(Activation{}.Seat)]byte{}
+
 func slotOf(g *scheduler.Gate) *Slot { return (*Slot)(unsafe.Pointer(g)) }
 
 func (s *Slot) table() *Table { return (*Table)(s.Gate.Host().(*host)) }
