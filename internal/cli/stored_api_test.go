@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/ops"
@@ -29,7 +30,9 @@ func TestAnIncompleteIndexIsNotQueried(t *testing.T) {
 		must(GetParcel(c.Silo(0), "a").Put(ctx, Label{Grams: 1}))
 		must(GetParcel(c.Silo(0), "b").Put(ctx, Label{Grams: 1})) // which the unique index cannot get past
 		c.Stop(c.Silo(0))
-		c.Stop(c.Add(parcelGrains()...))
+		filler := c.Add(parcelGrains()...)
+		time.Sleep(time.Minute) // virtual; the indexes fill in the background, and a stop ends that
+		c.Stop(filler)
 
 		page, err := api.Query(ctx, q, "", 10)
 		if !errors.Is(err, granary.ErrIndexIncomplete) || exitCode(err) != exitUnavailable || !strings.Contains(err.Error(), "duplicate") {

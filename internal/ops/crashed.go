@@ -21,7 +21,7 @@ const silenceMax = 10 * time.Second
 func (a *API) evictIfAllCrashed(ctx context.Context, grainType string) error {
 	view, err := a.cluster.Refresh(ctx)
 	if err != nil || len(hosts(view, grainType)) == 0 {
-		return nil //nolint:nilerr // the caller reads the view again
+		return nil // the caller reads the view again
 	}
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
