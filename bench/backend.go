@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 
 	"github.com/granary/granary/internal/testserver"
+	"github.com/granary/granary/store/storeurl"
 )
 
 // A backend is a store with a server. Rows without one run on SQLite.
@@ -42,6 +44,14 @@ func (b *backend) serve(dir string) (*testserver.Server, error) {
 		return nil, errors.Join(err, server.Close())
 	}
 	return server, nil
+}
+
+func (s setup) openStore() (storeurl.Store, error) {
+	url, err := s.storeURL()
+	if err != nil {
+		return nil, err
+	}
+	return storeurl.Open(context.Background(), url)
 }
 
 func (s setup) storeURL() (string, error) {

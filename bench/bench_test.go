@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,11 +32,23 @@ func bench(t *testing.T, args ...string) string {
 }
 
 func TestEveryRowRuns(t *testing.T) {
-	for name, on := range map[string]*backend{"sqlite": nil, "postgres": onPostgres, "redis": onRedis} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			wantVerdicts(t, slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return r.backend != on }))
-		})
+	for _, group := range []string{"targets", "wide", "tail"} {
+		for name, on := range map[string]*backend{"sqlite": nil, "postgres": onPostgres, "redis": onRedis} {
+			some := slices.DeleteFunc(slices.Clone(groups[group]), func(r *row) bool { return r.backend != on })
+			if len(some) > 0 {
+				t.Run(group+"-"+name, func(t *testing.T) {
+					t.Parallel()
+					wantVerdicts(t, some)
+				})
+			}
+		}
+	}
+}
+
+func TestNamesAreDistinct(t *testing.T) {
+	all := slices.Concat(names(rows), slices.Collect(maps.Keys(groups)), []string{"soak"})
+	if slices.Sort(all); len(slices.Compact(slices.Clone(all))) != len(all) {
+		t.Errorf("a name is used twice in %v", all)
 	}
 }
 
@@ -44,6 +57,9 @@ func wantVerdicts(t *testing.T, rows []*row) {
 	for _, r := range rows {
 		_, rest, _ := strings.Cut(out, "\n| `"+r.name+"` |")
 		line, _, _ := strings.Cut(rest, "\n")
+		if line == "" || strings.HasPrefix(line, "  |") {
+			t.Errorf("%s has no figure in:\n%s", r, out)
+		}
 		if r.target.factor != 0 && !strings.Contains(line, "| yes") && !strings.Contains(line, "| **no**") {
 			t.Errorf("%s has no verdict in:\n%s", r, out)
 		}
@@ -74,6 +90,7 @@ func TestBadArguments(t *testing.T) {
 	for args, want := range map[string]string{
 		"local":                `"local" is not one of local-seq`,
 		"-with=orleans":        `"orleans" is not one of granary`,
+		"soak tail":            "soak runs alone",
 		"-rounds=0":            "above zero",
 		"-window=0s":           "above zero",
 		"-with=grpc local-seq": "none of these",
@@ -95,6 +112,8 @@ func TestBadReplyFailsTheLoad(t *testing.T) {
 		"no count":          {},
 		"a wrong sum":       {row: row{method: sum}, reply: reply{number: itemSum - 1}},
 		"a wrong echo":      {row: row{method: echo, payload: 8}, reply: reply{payload: []byte("12345678")}},
+		"a short fan-out":   {row: row{method: fanOut, fan: 3}, reply: reply{number: 2}},
+		"a lost one-way":    {row: row{method: notify, batch: 3}, reply: reply{number: 2}},
 		"a grain used anew": {row: row{fresh: true}, reply: reply{number: 2}},
 	} {
 		c.row.callers, c.row.grains = 2, 10
@@ -132,13 +151,17 @@ func TestReport(t *testing.T) {
 	}
 	cells := o.plan()
 	for i, figures := range [][]float64{{900, 120, 110}, {100}, {4e6}, {9e6, 11e6}, {1e9}, {5e6}} {
-		cells[i].figures = figures
+		for _, v := range figures {
+			cells[i].rounds = append(cells[i].rounds, readings{figure: v, p99: 2 * v, allocations: 1})
+		}
 	}
 	cells[4].failed = true
 	want := "| `local-seq` | 120 ns | 100 ns (0.833×) | ≤ 1.5 × floor | yes: 1.20 × |\n" +
 		"| `local-many` | 4.00 M/s | 10.0 M/s (0.400×) | ≥ 0.6 × floor | **no**: 0.400 × |\n" +
 		"| `local-hot` | **failed** | 5.00 M/s | ≥ 0.35 × floor |  |\n"
-	if got := report(o, cells); !strings.Contains(got, want) {
-		t.Errorf("got:\n%s\nwant within it:\n%s", got, want)
+	for _, want := range []string{want, "| `local-seq` | p99 240 ns, allocations 1.0 | p99 200 ns, allocations 1.0 |\n"} {
+		if got := report(o, cells); !strings.Contains(got, want) {
+			t.Errorf("got:\n%s\nwant within it:\n%s", got, want)
+		}
 	}
 }

@@ -22,12 +22,16 @@ type operation struct {
 	call func(*subject, context.Context, *caller) error
 	// grows says that each call leaves one more entry.
 	grows bool
+	// whole says that each call deals with every entry, and the figure is for one.
+	whole bool
 }
 
 // A structure is a kind of collection, or an index.
 type structure struct {
 	name string
-	// fill stores the subject's entries.
+	// volatile says that its entries end with the process.
+	volatile bool
+	// fill, if set, stores the subject's entries.
 	fill  func(*subject, context.Context) error
 	count func(*subject, context.Context) (int64, error)
 }
@@ -52,6 +56,8 @@ type subject struct {
 	directory  *collections.BigDirectory[string]
 	collection *collections.Collection[string]
 	entries    int
+	seed       uint64
+	storeURL   string
 	// cursor is where the next page starts.
 	cursor string
 }
@@ -59,13 +65,17 @@ type subject struct {
 // startOperation fills the structure, unless an earlier row has left it in s.dir.
 func startOperation(s setup, silo *granary.Silo, stop func() error) (*node, error) {
 	ctx, op := context.Background(), s.operation
+	url, err := s.storeURL()
+	if err != nil {
+		return nil, err
+	}
 	on := &subject{
-		silo: silo, entries: s.size,
+		silo: silo, entries: s.entries, seed: s.seed, storeURL: url,
 		directory:  collections.NewBigDirectory[string](silo, "directory"),
 		collection: collections.NewCollection[string](silo, "collection"),
 	}
 	filled := filepath.Join(s.dir, "filled")
-	if _, err := os.Stat(filled); err != nil {
+	if _, err := os.Stat(filled); op.on.fill != nil && (err != nil || op.on.volatile) {
 		if err := op.on.fill(on, ctx); err != nil {
 			return nil, fmt.Errorf("filling the %s: %w", op.on.name, err)
 		}
@@ -77,6 +87,9 @@ func startOperation(s setup, silo *granary.Silo, stop func() error) (*node, erro
 		return reply{number: 1}, op.call(on, ctx, from)
 	}
 	audit := func(calls int64) (err error) {
+		if op.on.volatile {
+			return nil
+		}
 		defer func() { err = errors.Join(err, stop()) }()
 		if op.on.count == nil {
 			return nil
@@ -211,12 +224,21 @@ var entriesByValue = granary.NewMultiIndex[entryRef]("entry", "value", func(n *i
 })
 
 func (s *subject) fillIndex(ctx context.Context) error {
-	var writers errgroup.Group
-	writers.SetLimit(32)
-	for n := range int64(s.entries / valuesPerGrain) {
-		writers.Go(func() error { return getEntry(s.silo, n).Store(ctx) })
+	return forEach(s.entries/valuesPerGrain, 32, func(n int) error { return getEntry(s.silo, int64(n)).Store(ctx) })
+}
+
+// forEach shares the numbers below n among some goroutines.
+func forEach(n, goroutines int, fn func(int) error) error {
+	var group errgroup.Group
+	for first := range goroutines {
+		group.Go(func() (err error) {
+			for i := first; i < n && err == nil; i += goroutines {
+				err = fn(i)
+			}
+			return err
+		})
 	}
-	return writers.Wait()
+	return group.Wait()
 }
 
 func (s *subject) findInIndex(ctx context.Context, _ *caller) error {

@@ -27,7 +27,6 @@ func (c *contender) String() string { return c.name }
 type setup struct {
 	*row
 	dir     string // shared by both processes, and by rows of the same structure and entries
-	size    int    // the row's entries, after -shrink
 	serving bool   // this is the process without callers
 }
 
@@ -42,6 +41,9 @@ func (r *row) keys() []string {
 	keys := make([]string, r.grains)
 	for i := range keys {
 		keys[i] = key(i)
+	}
+	if r.varied {
+		vary(keys, r.random())
 	}
 	return keys
 }
@@ -59,6 +61,8 @@ type node struct {
 	stored func() (int64, error)
 	// audit, if set, checks the calls that were made, which no counter has seen.
 	audit func(calls int64) error
+	// leaseHolds, if set, reports whether the process may run grains now.
+	leaseHolds func() bool
 }
 
 type callFunc func(ctx context.Context, from *caller, key string) (reply, error)
@@ -74,6 +78,8 @@ type caller struct {
 	payload []byte // starts with id, in four little-endian bytes
 	// excused is the time that its calls have spent on what is not being measured.
 	excused time.Duration
+	// visited counts its calls, in rows that take inputs of their own in rotation.
+	visited int
 }
 
 const (

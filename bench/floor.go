@@ -66,7 +66,7 @@ func startFloor(s setup) (*node, error) {
 		return dialFloor(s), nil
 	}
 	grains := newBareGrains(s.keys())
-	if s.deadline {
+	if s.deadline && s.callers == 1 {
 		return &node{call: handOff(grains.get(key(0)))}, nil
 	}
 	return &node{call: func(ctx context.Context, _ *caller, key string) (reply, error) {

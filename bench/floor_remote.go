@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -21,7 +22,7 @@ const (
 	readBuffer  = 64 << 10
 )
 
-func frameSize(r *row) int { return max(r.payload, smallFrame) }
+func frameSize(r *row) int { return cmp.Or(r.payload, smallFrame) }
 
 func serveFloor(s setup) (*node, error) {
 	listener, err := net.Listen("tcp", loopback+":0")

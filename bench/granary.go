@@ -3,10 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/collections"
-	"github.com/granary/granary/store/storeurl"
 )
 
 //go:generate go tool granarygen
@@ -24,6 +24,9 @@ type service interface {
 	Count(ctx context.Context) (int64, error)
 	Sum(ctx context.Context, items []item) (int64, error)
 	Echo(ctx context.Context, payload []byte) ([]byte, error)
+	Revise(ctx context.Context, o order) (order, error)
+	//granary:oneway
+	Notify(ctx context.Context) error
 }
 
 type serviceGrain struct{ counter }
@@ -47,6 +50,16 @@ func (g *serviceGrain) Sum(_ context.Context, items []item) (total int64, _ erro
 func (g *serviceGrain) Echo(_ context.Context, payload []byte) ([]byte, error) {
 	g.count()
 	return payload, nil
+}
+
+func (g *serviceGrain) Revise(_ context.Context, o order) (order, error) {
+	g.count()
+	return o, nil
+}
+
+func (g *serviceGrain) Notify(context.Context) error {
+	g.count()
+	return nil
 }
 
 //granary:grain
@@ -84,6 +97,12 @@ func startGranary(s setup) (*node, error) {
 	if s.overHTTP {
 		return startGateway(s)
 	}
+	if s.types > 0 {
+		return startGenerator(s)
+	}
+	if s.client && !s.serving {
+		return startClient(s)
+	}
 	silo, stop, err := startSilo(s)
 	if err != nil {
 		return nil, err
@@ -91,41 +110,80 @@ func startGranary(s setup) (*node, error) {
 	if s.operation != nil {
 		return startOperation(s, silo, stop)
 	}
-	items := newItems()
-	calls := map[method]callFunc{
-		count: func(ctx context.Context, _ *caller, key string) (reply, error) {
-			n, err := getService(silo, key).Count(ctx)
-			return reply{number: n}, err
-		},
-		sum: func(ctx context.Context, _ *caller, key string) (reply, error) {
-			n, err := getService(silo, key).Sum(ctx, items)
-			return reply{number: n}, err
-		},
-		echo: func(ctx context.Context, from *caller, key string) (reply, error) {
-			payload, err := getService(silo, key).Echo(ctx, from.payload)
-			return reply{payload: payload}, err
-		},
-		write: func(ctx context.Context, from *caller, key string) (reply, error) {
-			n, err := getDocument(silo, key).Write(ctx, from.payload)
-			return reply{number: n}, err
-		},
-	}
 	stored := func() (int64, error) {
 		if err := stop(); err != nil {
 			return 0, err
 		}
 		return storedDocumentWrites(s)
 	}
-	return &node{call: calls[s.method], stored: stored}, nil
+	return &node{call: granaryCall(s.row, silo), stored: stored, leaseHolds: func() bool { return leaseHolds(silo) }}, nil
+}
+
+func startClient(s setup) (*node, error) {
+	db, err := s.openStore()
+	if err != nil {
+		return nil, err
+	}
+	client, err := granary.Connect(context.Background(), granary.Config{Store: db})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &node{call: granaryCall(s.row, client)}, nil
+}
+
+// leaseHolds asks with a context that has ended, so as not to wait for the checks that take a round trip.
+func leaseHolds(silo *granary.Silo) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return slices.ContainsFunc(silo.Health(ctx).Checks, func(c granary.HealthCheck) bool { return c.Name == "lease" && c.OK })
+}
+
+func granaryCall(r *row, c granary.Caller) callFunc {
+	if r.keyKind != nil {
+		return r.keyKind.calls(r, c)
+	}
+	items := newItems()
+	return map[method]callFunc{
+		count: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getService(c, key).Count(ctx)
+			return reply{number: n}, err
+		},
+		sum: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getService(c, key).Sum(ctx, items)
+			return reply{number: n}, err
+		},
+		echo: func(ctx context.Context, from *caller, key string) (reply, error) {
+			payload, err := getService(c, key).Echo(ctx, from.payload)
+			return reply{payload: payload}, err
+		},
+		write: func(ctx context.Context, from *caller, key string) (reply, error) {
+			n, err := getDocument(c, key).Write(ctx, from.payload)
+			return reply{number: n}, err
+		},
+		revise: reviseCall(r, c),
+		chain: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getRelay(c, key).Pass(ctx, key)
+			return reply{number: n}, err
+		},
+		fanOut: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			n, err := getRelay(c, key).FanOut(ctx)
+			return reply{number: n}, err
+		},
+		notify: func(ctx context.Context, _ *caller, key string) (reply, error) {
+			for range r.batch - 1 {
+				if err := getService(c, key).Notify(ctx); err != nil {
+					return reply{}, err
+				}
+			}
+			n, err := getService(c, key).Count(ctx)
+			return reply{number: n}, err
+		},
+	}[r.method]
 }
 
 func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 	ctx := context.Background()
-	url, err := s.storeURL()
-	if err != nil {
-		return nil, nil, err
-	}
-	db, err := storeurl.Open(ctx, url)
+	db, err := s.openStore()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -135,11 +193,19 @@ func startSilo(s setup) (silo *granary.Silo, stop func() error, err error) {
 	case s.pool:
 		config.Grains = []granary.GrainType{hostService(newService, granary.StatelessWorker(0))}
 	case s.operation != nil:
-		config.Grains = append(collections.Grains(), hostEntry(newEntry, entriesByValue))
+		config.Grains = append(collections.Grains(), hostEntry(newEntry, entriesByValue),
+			hostAccount(newAccount, accountsByOwner), hostAlarm(newAlarm), hostService(newService))
 	case s.indexed:
 		config.Grains = []granary.GrainType{hostDocument(newDocument, documentsByWrites)}
+	case s.hosting() && s.keyKind != nil:
+		config.Grains = []granary.GrainType{s.keyKind.host()}
+	case s.hosting() && s.reentrant:
+		config.Grains = []granary.GrainType{hostService(newService, granary.Reentrant())}
 	case s.hosting():
 		config.Grains = []granary.GrainType{hostService(newService), hostDocument(newDocument)}
+	}
+	if s.relayed() {
+		config.Grains = append(config.Grains, hostRelay(relayTo(s.fanKeys())))
 	}
 	if silo, err = granary.Start(ctx, config); err != nil {
 		return nil, nil, errors.Join(err, db.Close())

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/codegen"
@@ -14,6 +15,66 @@ import (
 //	go get -tool github.com/granary/granary/cmd/granarygen
 //	go generate ./...
 const _ = codegen.Version1
+
+// accountRef refers to one [account] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type accountRef struct{ ref codegen.Ref }
+
+var _ account = accountRef{}
+
+var accountType = codegen.NewType[account, string]("account")
+
+// getAccount returns a ref, whose calls are made through c, to the grain with this key.
+func getAccount(c granary.Caller, key string) accountRef {
+	return accountRef{accountType.Ref(c, key)}
+}
+
+// hostAccount lets a silo host [account] grains, each activation made by ctor.
+func hostAccount(ctor func(*granary.Grain, string) account, opts ...granary.HostOption) granary.GrainType {
+	return accountType.Host(ctor, opts, accountOpen, accountOwner)
+}
+
+// Key returns the grain's key.
+func (r accountRef) Key() string { return accountType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r accountRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "account", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r accountRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r accountRef) String() string { return r.ID().String() }
+
+type accountOpenArgs struct {
+	Details accountDetails `granary:"details"`
+}
+
+var accountOpen = codegen.NewMethod(accountType, "Open", codegen.Traits{},
+	func(ctx context.Context, g account, a accountOpenArgs) (r codegen.None, err error) {
+		err = g.Open(ctx, a.Details)
+		return r, err
+	})
+
+// Open calls [account.Open] on the grain.
+func (r accountRef) Open(ctx context.Context, details accountDetails) error {
+	_, err := accountOpen.Call(ctx, r.ref, accountOpenArgs{details})
+	return err
+}
+
+var accountOwner = codegen.NewMethod(accountType, "Owner", codegen.Traits{},
+	func(ctx context.Context, g account, _ codegen.None) (r codegen.Result[string], err error) {
+		r.Value, err = g.Owner(ctx)
+		return r, err
+	})
+
+// Owner calls [account.Owner] on the grain.
+func (r accountRef) Owner(ctx context.Context) (string, error) {
+	res, err := accountOwner.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
 
 // entryRef refers to one [entry] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
@@ -74,7 +135,7 @@ func getService(c granary.Caller, key string) serviceRef {
 
 // hostService lets a silo host [service] grains, each activation made by ctor.
 func hostService(ctor func(*granary.Grain, string) service, opts ...granary.HostOption) granary.GrainType {
-	return serviceType.Host(ctor, opts, serviceCount, serviceSum, serviceEcho)
+	return serviceType.Host(ctor, opts, serviceCount, serviceSum, serviceEcho, serviceRevise, serviceNotify)
 }
 
 // Key returns the grain's key.
@@ -135,6 +196,34 @@ func (r serviceRef) Echo(ctx context.Context, payload []byte) ([]byte, error) {
 	return res.Value, err
 }
 
+type serviceReviseArgs struct {
+	O order `granary:"o"`
+}
+
+var serviceRevise = codegen.NewMethod(serviceType, "Revise", codegen.Traits{},
+	func(ctx context.Context, g service, a serviceReviseArgs) (r codegen.Result[order], err error) {
+		r.Value, err = g.Revise(ctx, a.O)
+		return r, err
+	})
+
+// Revise calls [service.Revise] on the grain.
+func (r serviceRef) Revise(ctx context.Context, o order) (order, error) {
+	res, err := serviceRevise.Call(ctx, r.ref, serviceReviseArgs{o})
+	return res.Value, err
+}
+
+var serviceNotify = codegen.NewMethod(serviceType, "Notify", codegen.Traits{OneWay: true},
+	func(ctx context.Context, g service, _ codegen.None) (r codegen.None, err error) {
+		err = g.Notify(ctx)
+		return r, err
+	})
+
+// Notify calls [service.Notify] on the grain.
+func (r serviceRef) Notify(ctx context.Context) error {
+	_, err := serviceNotify.Call(ctx, r.ref, codegen.None{})
+	return err
+}
+
 // documentRef refers to one [document] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
 type documentRef struct{ ref codegen.Ref }
@@ -192,5 +281,301 @@ var documentWrites = codegen.NewMethod(documentType, "Writes", codegen.Traits{},
 // Writes calls [document.Writes] on the grain.
 func (r documentRef) Writes(ctx context.Context) (int64, error) {
 	res, err := documentWrites.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// byNumberRef refers to one [byNumber] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type byNumberRef struct{ ref codegen.Ref }
+
+var _ byNumber = byNumberRef{}
+
+var byNumberType = codegen.NewType[byNumber, int64]("byNumber")
+
+// getByNumber returns a ref, whose calls are made through c, to the grain with this key.
+func getByNumber(c granary.Caller, key int64) byNumberRef {
+	return byNumberRef{byNumberType.Ref(c, key)}
+}
+
+// hostByNumber lets a silo host [byNumber] grains, each activation made by ctor.
+func hostByNumber(ctor func(*granary.Grain, int64) byNumber, opts ...granary.HostOption) granary.GrainType {
+	return byNumberType.Host(ctor, opts, byNumberCount)
+}
+
+// Key returns the grain's key.
+func (r byNumberRef) Key() int64 { return byNumberType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r byNumberRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "byNumber", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r byNumberRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r byNumberRef) String() string { return r.ID().String() }
+
+var byNumberCount = codegen.NewMethod(byNumberType, "Count", codegen.Traits{},
+	func(ctx context.Context, g byNumber, _ codegen.None) (r codegen.Result[int64], err error) {
+		r.Value, err = g.Count(ctx)
+		return r, err
+	})
+
+// Count calls [byNumber.Count] on the grain.
+func (r byNumberRef) Count(ctx context.Context) (int64, error) {
+	res, err := byNumberCount.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// byUUIDRef refers to one [byUUID] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type byUUIDRef struct{ ref codegen.Ref }
+
+var _ byUUID = byUUIDRef{}
+
+var byUUIDType = codegen.NewType[byUUID, granary.UUID]("byUUID")
+
+// getByUUID returns a ref, whose calls are made through c, to the grain with this key.
+func getByUUID(c granary.Caller, key granary.UUID) byUUIDRef {
+	return byUUIDRef{byUUIDType.Ref(c, key)}
+}
+
+// hostByUUID lets a silo host [byUUID] grains, each activation made by ctor.
+func hostByUUID(ctor func(*granary.Grain, granary.UUID) byUUID, opts ...granary.HostOption) granary.GrainType {
+	return byUUIDType.Host(ctor, opts, byUUIDCount)
+}
+
+// Key returns the grain's key.
+func (r byUUIDRef) Key() granary.UUID { return byUUIDType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r byUUIDRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "byUUID", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r byUUIDRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r byUUIDRef) String() string { return r.ID().String() }
+
+var byUUIDCount = codegen.NewMethod(byUUIDType, "Count", codegen.Traits{},
+	func(ctx context.Context, g byUUID, _ codegen.None) (r codegen.Result[int64], err error) {
+		r.Value, err = g.Count(ctx)
+		return r, err
+	})
+
+// Count calls [byUUID.Count] on the grain.
+func (r byUUIDRef) Count(ctx context.Context) (int64, error) {
+	res, err := byUUIDCount.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// byNumberAndTextRef refers to one [byNumberAndText] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type byNumberAndTextRef struct{ ref codegen.Ref }
+
+var _ byNumberAndText = byNumberAndTextRef{}
+
+var byNumberAndTextType = codegen.NewType[byNumberAndText, granary.Compound[int64]]("byNumberAndText")
+
+// getByNumberAndText returns a ref, whose calls are made through c, to the grain with this key.
+func getByNumberAndText(c granary.Caller, key granary.Compound[int64]) byNumberAndTextRef {
+	return byNumberAndTextRef{byNumberAndTextType.Ref(c, key)}
+}
+
+// hostByNumberAndText lets a silo host [byNumberAndText] grains, each activation made by ctor.
+func hostByNumberAndText(ctor func(*granary.Grain, granary.Compound[int64]) byNumberAndText, opts ...granary.HostOption) granary.GrainType {
+	return byNumberAndTextType.Host(ctor, opts, byNumberAndTextCount)
+}
+
+// Key returns the grain's key.
+func (r byNumberAndTextRef) Key() granary.Compound[int64] { return byNumberAndTextType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r byNumberAndTextRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "byNumberAndText", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r byNumberAndTextRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r byNumberAndTextRef) String() string { return r.ID().String() }
+
+var byNumberAndTextCount = codegen.NewMethod(byNumberAndTextType, "Count", codegen.Traits{},
+	func(ctx context.Context, g byNumberAndText, _ codegen.None) (r codegen.Result[int64], err error) {
+		r.Value, err = g.Count(ctx)
+		return r, err
+	})
+
+// Count calls [byNumberAndText.Count] on the grain.
+func (r byNumberAndTextRef) Count(ctx context.Context) (int64, error) {
+	res, err := byNumberAndTextCount.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// byUUIDAndTextRef refers to one [byUUIDAndText] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type byUUIDAndTextRef struct{ ref codegen.Ref }
+
+var _ byUUIDAndText = byUUIDAndTextRef{}
+
+var byUUIDAndTextType = codegen.NewType[byUUIDAndText, granary.Compound[granary.UUID]]("byUUIDAndText")
+
+// getByUUIDAndText returns a ref, whose calls are made through c, to the grain with this key.
+func getByUUIDAndText(c granary.Caller, key granary.Compound[granary.UUID]) byUUIDAndTextRef {
+	return byUUIDAndTextRef{byUUIDAndTextType.Ref(c, key)}
+}
+
+// hostByUUIDAndText lets a silo host [byUUIDAndText] grains, each activation made by ctor.
+func hostByUUIDAndText(ctor func(*granary.Grain, granary.Compound[granary.UUID]) byUUIDAndText, opts ...granary.HostOption) granary.GrainType {
+	return byUUIDAndTextType.Host(ctor, opts, byUUIDAndTextCount)
+}
+
+// Key returns the grain's key.
+func (r byUUIDAndTextRef) Key() granary.Compound[granary.UUID] { return byUUIDAndTextType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r byUUIDAndTextRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "byUUIDAndText", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r byUUIDAndTextRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r byUUIDAndTextRef) String() string { return r.ID().String() }
+
+var byUUIDAndTextCount = codegen.NewMethod(byUUIDAndTextType, "Count", codegen.Traits{},
+	func(ctx context.Context, g byUUIDAndText, _ codegen.None) (r codegen.Result[int64], err error) {
+		r.Value, err = g.Count(ctx)
+		return r, err
+	})
+
+// Count calls [byUUIDAndText.Count] on the grain.
+func (r byUUIDAndTextRef) Count(ctx context.Context) (int64, error) {
+	res, err := byUUIDAndTextCount.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// relayRef refers to one [relay] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type relayRef struct{ ref codegen.Ref }
+
+var _ relay = relayRef{}
+
+var relayType = codegen.NewType[relay, string]("relay")
+
+// getRelay returns a ref, whose calls are made through c, to the grain with this key.
+func getRelay(c granary.Caller, key string) relayRef {
+	return relayRef{relayType.Ref(c, key)}
+}
+
+// hostRelay lets a silo host [relay] grains, each activation made by ctor.
+func hostRelay(ctor func(*granary.Grain, string) relay, opts ...granary.HostOption) granary.GrainType {
+	return relayType.Host(ctor, opts, relayPass, relayFanOut)
+}
+
+// Key returns the grain's key.
+func (r relayRef) Key() string { return relayType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r relayRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "relay", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r relayRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r relayRef) String() string { return r.ID().String() }
+
+type relayPassArgs struct {
+	Key string `granary:"key"`
+}
+
+var relayPass = codegen.NewMethod(relayType, "Pass", codegen.Traits{},
+	func(ctx context.Context, g relay, a relayPassArgs) (r codegen.Result[int64], err error) {
+		r.Value, err = g.Pass(ctx, a.Key)
+		return r, err
+	})
+
+// Pass has the service with this key count, by way of a second relay.
+func (r relayRef) Pass(ctx context.Context, key string) (int64, error) {
+	res, err := relayPass.Call(ctx, r.ref, relayPassArgs{key})
+	return res.Value, err
+}
+
+var relayFanOut = codegen.NewMethod(relayType, "FanOut", codegen.Traits{},
+	func(ctx context.Context, g relay, _ codegen.None) (r codegen.Result[int64], err error) {
+		r.Value, err = g.FanOut(ctx)
+		return r, err
+	})
+
+// FanOut has many services count, and returns how many did.
+func (r relayRef) FanOut(ctx context.Context) (int64, error) {
+	res, err := relayFanOut.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// alarmRef refers to one [alarm] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type alarmRef struct{ ref codegen.Ref }
+
+var _ alarm = alarmRef{}
+
+var alarmType = codegen.NewType[alarm, string]("alarm")
+
+// getAlarm returns a ref, whose calls are made through c, to the grain with this key.
+func getAlarm(c granary.Caller, key string) alarmRef {
+	return alarmRef{alarmType.Ref(c, key)}
+}
+
+// hostAlarm lets a silo host [alarm] grains, each activation made by ctor.
+func hostAlarm(ctor func(*granary.Grain, string) alarm, opts ...granary.HostOption) granary.GrainType {
+	return alarmType.Host(ctor, opts, alarmSet, alarmDue)
+}
+
+// Key returns the grain's key.
+func (r alarmRef) Key() string { return alarmType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r alarmRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "alarm", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r alarmRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r alarmRef) String() string { return r.ID().String() }
+
+type alarmSetArgs struct {
+	At time.Time `granary:"at"`
+}
+
+var alarmSet = codegen.NewMethod(alarmType, "Set", codegen.Traits{},
+	func(ctx context.Context, g alarm, a alarmSetArgs) (r codegen.None, err error) {
+		err = g.Set(ctx, a.At)
+		return r, err
+	})
+
+// Set replaces the grain's one reminder.
+func (r alarmRef) Set(ctx context.Context, at time.Time) error {
+	_, err := alarmSet.Call(ctx, r.ref, alarmSetArgs{at})
+	return err
+}
+
+var alarmDue = codegen.NewMethod(alarmType, "Due", codegen.Traits{},
+	func(ctx context.Context, g alarm, _ codegen.None) (r codegen.Result[time.Time], err error) {
+		r.Value, err = g.Due(ctx)
+		return r, err
+	})
+
+// Due returns the time of the reminder in the store, or zero if there is none.
+func (r alarmRef) Due(ctx context.Context) (time.Time, error) {
+	res, err := alarmDue.Call(ctx, r.ref, codegen.None{})
 	return res.Value, err
 }

@@ -22,6 +22,8 @@ var grpcUnary = &contender{
 const (
 	grpcService = "bench.Service"
 	grpcMethod  = "Call"
+	// maxMessage lifts gRPC's limit of 4 MiB, for Proto.Actor too.
+	maxMessage = 1 << 30
 )
 
 func startGRPC(s setup) (*node, error) {
@@ -31,7 +33,8 @@ func startGRPC(s setup) (*node, error) {
 	var conn *grpc.ClientConn
 	meet := func(address string) (err error) {
 		conn, err = grpc.NewClient("passthrough:///"+address,
-			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)))
 		return err
 	}
 	call := protoCall(s.method, func(ctx context.Context, _ string, request proto.Message) (any, error) {
@@ -64,7 +67,7 @@ func serveGRPC(s setup) (*node, error) {
 		defer g.turn.Unlock()
 		return g.answer(request), nil
 	}
-	server := grpc.NewServer()
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessage))
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: grpcService,
 		Methods:     []grpc.MethodDesc{{MethodName: grpcMethod, Handler: handle}},

@@ -25,11 +25,16 @@ func blankRequest(m method) proto.Message {
 	}
 }
 
-// answer performs a request, and returns nil for any other message.
+// oneWayRequest is counted, and gets no answer.
+var oneWayRequest = wrapperspb.Bool(true)
+
+// answer performs a request, and returns nil if there is nothing to send back.
 func (c *counter) answer(message any) proto.Message {
 	switch request := message.(type) {
 	case *emptypb.Empty:
 		return wrapperspb.Int64(c.count())
+	case *wrapperspb.BoolValue: // oneWayRequest
+		c.count()
 	case *typepb.Enum:
 		c.count()
 		var total int64

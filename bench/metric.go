@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -13,14 +14,16 @@ type metric struct {
 	take           func(l *load, window time.Duration) (float64, error)
 	format         func(float64) string
 	higherIsBetter bool
+	cold           bool // there is no warm-up
+	alone          bool // no pass for the p99 follows
 }
 
 var callRate = metric{
 	take: func(l *load, window time.Duration) (float64, error) {
 		calls, took, err := l.runFor(window)
-		return float64(calls) / took.Seconds(), err
+		return float64(calls*l.row.counted()) / took.Seconds(), err
 	},
-	format:         func(v float64) string { return scaled(v, "/s", "k/s", "M/s") },
+	format:         formatRate,
 	higherIsBetter: true,
 }
 
@@ -42,25 +45,55 @@ var timePerOperation = metric{
 	format: formatNanoseconds,
 }
 
+// rateOfOneBurst is for an operation that is long enough to be measured once.
+var rateOfOneBurst = metric{
+	take: func(l *load, _ time.Duration) (float64, error) {
+		_, took, err := l.runCalls(1)
+		return float64(l.row.counted()) / (took - l.callers[0].excused).Seconds(), err
+	},
+	format: formatRate, higherIsBetter: true, cold: true, alone: true,
+}
+
+// timeOfOneCall is for a call that outlasts any window.
+var timeOfOneCall = metric{
+	take: func(l *load, _ time.Duration) (float64, error) {
+		_, took, err := l.runCalls(1)
+		return float64(took), err
+	},
+	format: formatNanoseconds, cold: true, alone: true,
+}
+
 // latency is the time within which the given share of calls returned.
 func latency(share float64) metric {
 	take := func(l *load, window time.Duration) (float64, error) {
-		times, call := make([][]time.Duration, len(l.callers)), l.call
-		defer func() { l.call = call }()
-		l.call = func(ctx context.Context, from *caller, key string) (reply, error) {
-			start := time.Now()
-			got, err := call(ctx, from, key)
-			times[from.id] = append(times[from.id], time.Since(start))
-			return got, err
-		}
-		if _, _, err := l.runFor(window); err != nil {
-			return 0, err
-		}
-		all := slices.Concat(times...)
-		slices.Sort(all)
-		return float64(all[int(share*float64(len(all)-1))]), nil
+		times, err := l.timeEachCall(window)
+		return quantile(times, share), err
 	}
 	return metric{take: take, format: formatNanoseconds}
+}
+
+// timeEachCall runs the load for a window, and returns its calls' times in order of size.
+func (l *load) timeEachCall(window time.Duration) ([]time.Duration, error) {
+	times, call := make([][]time.Duration, len(l.callers)), l.call
+	defer func() { l.call = call }()
+	l.call = func(ctx context.Context, from *caller, key string) (reply, error) {
+		start, excused := time.Now(), from.excused
+		got, err := call(ctx, from, key)
+		times[from.id] = append(times[from.id], time.Since(start)-(from.excused-excused))
+		return got, err
+	}
+	_, _, err := l.runFor(window)
+	all := slices.Concat(times...)
+	slices.Sort(all)
+	return all, err
+}
+
+// quantile returns the least of the sorted times that the given share of them do not exceed.
+func quantile(sorted []time.Duration, share float64) float64 {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return float64(sorted[int(math.Ceil(share*float64(len(sorted))))-1])
 }
 
 // heapPerGrain makes a set number of grains, since tables grow in steps and a
@@ -68,10 +101,11 @@ func latency(share float64) metric {
 var heapPerGrain = metric{
 	take: func(l *load, window time.Duration) (float64, error) {
 		before := liveBytes()
-		grains, _, err := l.runCalls(max(2000, int(window.Seconds()*float64(l.row.grains))))
+		grains, _, err := l.runCalls(max(2000, int(min(1, float64(window)/float64(defaultWindow))*float64(l.row.grains))))
 		return (liveBytes() - before) / float64(grains), err
 	},
 	format: func(v float64) string { return fmt.Sprintf("%.0f B", v) },
+	alone:  true,
 }
 
 func liveBytes() float64 {
@@ -82,7 +116,11 @@ func liveBytes() float64 {
 	return float64(m.HeapAlloc + m.StackInuse)
 }
 
-func formatNanoseconds(v float64) string { return scaled(v, "ns", "µs", "ms") }
+func formatNanoseconds(v float64) string { return scaled(v, "ns", "µs", "ms", "s") }
+func formatRate(v float64) string        { return scaled(v, "/s", "k/s", "M/s") }
+func formatBytes(v float64) string       { return scaled(v, "B", "kB", "MB", "GB") }
+func formatShare(v float64) string       { return threeDigits(100*v) + "%" }
+func formatCount(v float64) string       { return fmt.Sprintf("%.0f", v) }
 
 // scaled formats v in the best of the units, each a thousand times the last.
 func scaled(v float64, units ...string) string {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/granary/granary"
@@ -18,8 +20,13 @@ var observedRows = []*row{
 		note: "`local-seq` with both spans of every call recorded by the OpenTelemetry SDK, and none exported.",
 	},
 	{
+		name: "local-seq-filtered", callers: 1, grains: 1, observed: filtered, metric: timePerCall,
+		note: "`local-seq` with an incoming and an outgoing filter, which only pass the call on.",
+	},
+	{name: "remote-many-filtered", callers: 256, grains: 1000, hosts: otherProcess, observed: filtered, metric: callRate},
+	{
 		name: "remote-many-traced", callers: 256, grains: 1000, hosts: otherProcess, observed: traced, metric: callRate,
-		note: "`remote-many`, traced in the same way.",
+		note: "`remote-many`, traced as `local-seq-traced` is.",
 	},
 }
 
@@ -30,11 +37,16 @@ const (
 	unobserved observation = iota
 	watched
 	traced
+	filtered
 )
 
 func (o observation) configure(config *granary.Config) {
 	if o == traced {
 		config.TracerProvider = sdktrace.NewTracerProvider()
+	}
+	if o == filtered {
+		pass := []granary.Filter{func(ctx context.Context, _ granary.Call, next func(context.Context) error) error { return next(ctx) }}
+		config.Incoming, config.Outgoing = pass, pass
 	}
 }
 

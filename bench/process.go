@@ -22,46 +22,48 @@ type job struct {
 	Round          int
 	Profile        string
 	Dir            string
-	Size           int
+	Shrink         int
+	Seed           uint64
+	Peak           float64 // see load.peak
 	Serving        bool
 }
 
 // run takes the measurement in a fresh process, and in an empty directory unless
 // the job names one. A back end gets a fresh server.
-func (j job) run(ctx context.Context, on *backend) (figure float64, err error) {
+func (j job) run(ctx context.Context, r *row) (measured readings, err error) {
 	if j.Dir == "" {
 		if j.Dir, err = os.MkdirTemp("", "granary-bench-"); err != nil {
-			return 0, err
+			return nil, err
 		}
 		defer os.RemoveAll(j.Dir)
 	} else if err := os.MkdirAll(j.Dir, 0o700); err != nil {
-		return 0, err
+		return nil, err
 	}
-	if on != nil {
+	if on := r.backend; on != nil {
 		server, startErr := on.serve(j.Dir)
 		if startErr != nil {
-			return 0, startErr
+			return nil, startErr
 		}
 		defer func() { err = errors.Join(err, server.Close()) }()
 	}
 	const toFillAnEntry = 500 * time.Microsecond
-	limit := time.Minute + 2*j.Window + time.Duration(j.Size)*toFillAnEntry
+	limit := time.Minute + 30*j.Window + time.Duration(max(r.entries, r.grains)/j.Shrink)*toFillAnEntry
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result after %v", limit))
 	defer cancel()
 
 	var log bytes.Buffer
 	c, err := j.spawn(ctx, &log)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	err = c.receive(&figure)
+	err = c.receive(&measured)
 	if err = errors.Join(c.end(), err); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return 0, fmt.Errorf("%s\n%w", bytes.TrimSpace(log.Bytes()), err)
+		return nil, fmt.Errorf("%s\n%w", bytes.TrimSpace(log.Bytes()), err)
 	}
-	return figure, nil
+	return measured, nil
 }
 
 // A child is a process that talks JSON over its standard input and output. It

@@ -72,6 +72,9 @@ func startProtoPlain(s setup) (*node, error) {
 				return nil, err
 			}
 		}
+		for range s.batch - 1 {
+			system.Root.Send(pid, oneWayRequest)
+		}
 		return system.Root.RequestFuture(pid, request, requestTimeout).Result()
 	})
 	return n, nil

@@ -2,13 +2,16 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/cluster"
 	"github.com/asynkron/protoactor-go/cluster/identitylookup/disthash"
 	"github.com/asynkron/protoactor-go/remote"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 var protoVirtual = &contender{
@@ -58,8 +61,13 @@ func startProtoVirtual(s setup) (*node, error) {
 	if s.hosting() {
 		options = append(options, cluster.WithKinds(cluster.NewKind(virtualKind, actor.PropsFromProducer(newVirtualActor))))
 	}
+	if s.relayed() {
+		relay := virtualRelay{fan: s.fanKeys()}
+		options = append(options, cluster.WithKinds(cluster.NewKind(relayKind, actor.PropsFromFunc(relay.receive))))
+	}
+	network := remote.Configure(loopback, 0, remote.WithServerOptions(grpc.MaxRecvMsgSize(maxMessage)))
 	system, provider := newActorSystem(), fixedMembers{started: make(chan struct{})}
-	c := cluster.New(system, cluster.Configure("bench", provider, disthash.New(), remote.Configure(loopback, 0), options...))
+	c := cluster.New(system, cluster.Configure("bench", provider, disthash.New(), network, options...))
 	go c.StartMember() // all that it does after starting the provider is sleep for a second
 	<-provider.started
 
@@ -83,12 +91,19 @@ func startProtoVirtual(s setup) (*node, error) {
 		c.MemberList.UpdateClusterTopology(cluster.Members{self, other})
 		return nil
 	}
-	call := protoCall(s.method, func(_ context.Context, key string, request proto.Message) (any, error) {
+	call := protoCall(s.method, func(ctx context.Context, key string, request proto.Message) (any, error) {
+		if s.relayed() {
+			return c.Request(key, relayKind, wrapperspb.String(key))
+		}
 		data, err := proto.Marshal(request)
 		if err != nil {
 			return nil, err
 		}
-		return c.Request(key, virtualKind, &cluster.GrainRequest{MethodIndex: int32(s.method), MessageData: data})
+		envelope := &cluster.GrainRequest{MethodIndex: int32(s.method), MessageData: data}
+		if deadline, ok := ctx.Deadline(); ok {
+			return c.Request(key, virtualKind, envelope, cluster.WithTimeout(time.Until(deadline)), cluster.WithRetryCount(1))
+		}
+		return c.Request(key, virtualKind, envelope)
 	})
 	return &node{call: call, meet: meet, address: string(address)}, nil
 }

@@ -11,16 +11,25 @@ import (
 type cell struct {
 	row       *row
 	contender *contender
-	figures   []float64
+	rounds    []readings
 	failed    bool
 }
 
-// median reports false for a cell that is absent or has failed in any round.
-func (c *cell) median() (float64, bool) {
+// median reports false for a cell that is absent, lacks the reading or has failed in any round.
+func (c *cell) median(of reading) (float64, bool) {
 	if c == nil || c.failed {
 		return 0, false
 	}
-	sorted := slices.Sorted(slices.Values(c.figures))
+	var sorted []float64
+	for _, round := range c.rounds {
+		if v, ok := round[of]; ok {
+			sorted = append(sorted, v)
+		}
+	}
+	if len(sorted) == 0 {
+		return 0, false
+	}
+	slices.Sort(sorted)
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2, true
 }
 
@@ -38,7 +47,6 @@ func (t table) at(row string, of *contender) *cell {
 // report renders the measured rows and contenders, and their notes, as Markdown.
 func report(o options, t table) string {
 	var out, notes strings.Builder
-	line := func(cells []string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
 	note := func(name, text string) {
 		if text != "" {
 			fmt.Fprintf(&notes, "- `%s`: %s\n", name, text)
@@ -51,27 +59,66 @@ func report(o options, t table) string {
 		note(c.name, c.note)
 	}
 
-	fmt.Fprintf(&out, "Median of %d, in windows of %v; %s, %s/%s, GOMAXPROCS %d.\n",
-		o.rounds, o.window, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	fmt.Fprintf(&out, "Median of %d, in windows of %v, with seed %d; %s, %s/%s, GOMAXPROCS %d.\n",
+		o.rounds, o.window, o.seed, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	if o.shrink > 1 {
-		fmt.Fprintf(&out, "Collections and indexes were shrunk to 1/%d of their rows' sizes.\n", o.shrink)
+		fmt.Fprintf(&out, "Large numbers of grains, entries and types were divided by up to %d.\n", o.shrink)
 	}
 	out.WriteString("In brackets, how many times better Granary is: below 1×, it is worse.\n\n")
-	header := slices.Concat([]string{"Row"}, names(columns), []string{"Target", "Holds"})
-	line(header)
-	line(slices.Repeat([]string{"---"}, len(header)))
+	var figures, costs, others [][]string
 	for _, r := range rows {
 		if !slices.ContainsFunc(t, func(c *cell) bool { return c.row == r }) {
 			continue
 		}
-		cells := []string{"`" + r.name + "`"}
-		for _, c := range columns {
-			cells = append(cells, t.figure(r, c))
+		name := "`" + r.name + "`"
+		figureLine, costLine := []string{name}, []string{name}
+		for _, of := range columns {
+			c := t.at(r.name, of)
+			figureLine, costLine = append(figureLine, t.figure(r, of)), append(costLine, c.describe(costReadings))
+			if text := c.describe(scheduleReadings); r.arrivals != nil && text != "" {
+				others = append(others, []string{name, of.name, text})
+			}
 		}
-		line(append(cells, r.describeTarget(), t.verdict(r)))
+		figures = append(figures, append(figureLine, r.describeTarget(), t.verdict(r)))
+		if r.arrivals == nil {
+			costs = append(costs, costLine)
+		}
 		note(r.name, r.note)
 	}
-	return out.String() + "\n" + notes.String()
+	header := slices.Concat([]string{"Row"}, names(columns))
+	writeTable(&out, "", slices.Concat(header, []string{"Target", "Holds"}), figures)
+	writeTable(&out, costsCaption, header, costs)
+	writeTable(&out, scheduleCaption, []string{"Row", "Runtime", "Readings"}, others)
+	return out.String() + notes.String()
+}
+
+const (
+	costsCaption = "The p99 comes from a second pass, a quarter of a window long, and includes reading the clock. " +
+		"Allocations are for one call, in both processes, with the harness's own.\n\n"
+	scheduleCaption = "Calls arrive at random, on a grid of 100 µs. " +
+		"Their times count from the schedule, so they include the pacer's lag.\n\n"
+)
+
+func writeTable(out *strings.Builder, caption string, header []string, lines [][]string) {
+	if len(lines) == 0 {
+		return
+	}
+	out.WriteString(caption)
+	for _, cells := range slices.Concat([][]string{header, slices.Repeat([]string{"---"}, len(header))}, lines) {
+		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+	}
+	out.WriteString("\n")
+}
+
+// describe gives the medians of those of the readings that the cell has.
+func (c *cell) describe(shown []shownReading) string {
+	var parts []string
+	for _, s := range shown {
+		if v, ok := c.median(s.reading); ok {
+			parts = append(parts, string(s.reading)+" "+s.format(v))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (t table) figure(r *row, of *contender) string {
@@ -79,11 +126,11 @@ func (t table) figure(r *row, of *contender) string {
 	if c == nil {
 		return ""
 	}
-	theirs, ok := c.median()
+	theirs, ok := c.median(figure)
 	if !ok {
 		return "**failed**"
 	}
-	ours, ok := t.at(r.name, granarySilos).median()
+	ours, ok := t.at(r.name, granarySilos).median(figure)
 	if !ok || of == granarySilos {
 		return r.metric.format(theirs)
 	}
@@ -113,13 +160,13 @@ func (r *row) describeTarget() string {
 
 // verdict says whether the target holds, and gives the factor that was measured.
 func (t table) verdict(r *row) string {
-	got, ok := t.at(r.name, granarySilos).median()
+	got, ok := t.at(r.name, granarySilos).median(figure)
 	if !ok || r.target.factor == 0 {
 		return ""
 	}
 	var factor string
 	if r.target.of != nil {
-		reference, ok := t.at(r.referenceRow(), r.target.of).median()
+		reference, ok := t.at(r.referenceRow(), r.target.of).median(figure)
 		if !ok {
 			return ""
 		}

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"slices"
 )
 
-var rows = slices.Concat([]*row{
+// targetRows are the workloads that the project has set itself targets for.
+var targetRows = slices.Concat([]*row{
 	{
 		name: "local-seq", callers: 1, grains: 1,
 		metric: timePerCall, target: target{factor: 1.5, of: floor},
@@ -64,8 +64,6 @@ var rows = slices.Concat([]*row{
 		note: "Live heap and stacks, with the key and a 16-byte grain. Plain actors and Hollywood have no directory.",
 	},
 },
-	observedRows,
-	gatewayRows,
 	durableWork(nil),
 	durableWork(onPostgres),
 	durableWork(onRedis),
@@ -121,68 +119,4 @@ func atBothSizes(on *structure, verb string, call func(*subject, context.Context
 	large.name, large.entries, large.note = name+"-1m", 1_000_000, note
 	large.target = target{factor: 2, of: granarySilos, row: small.name}
 	return []*row{&small, &large}
-}
-
-// A row is one workload, described without regard to any runtime.
-type row struct {
-	name     string
-	method   method
-	payload  int // bytes, for echo and write
-	callers  int
-	grains   int
-	hosts    hosts
-	deadline bool // each call has a deadline of its own
-	pool     bool // a key names a pool of stateless workers
-	fresh    bool // each call goes to a new grain, until the grains run out
-	overHTTP bool // calls are JSON requests
-	metric   metric
-	target   target
-	note     string
-
-	observed observation
-
-	backend   *backend   // nil is SQLite
-	indexed   bool       // the state that write stores has an index
-	operation *operation // if set, is called in place of method
-	entries   int        // what its structure holds before the clock starts
-}
-
-// runsOn reports whether c has what the row measures.
-func (r *row) runsOn(c *contender) bool {
-	if r.overHTTP {
-		return c == granarySilos || c == baseline
-	}
-	return c.runs(r) && (c == granarySilos || !r.indexed && r.operation == nil && r.observed == unobserved)
-}
-
-func (r *row) String() string { return r.name }
-
-// referenceRow names the row whose figure the target multiplies.
-func (r *row) referenceRow() string { return cmp.Or(r.target.row, r.name) }
-
-// A method is what a call asks of its grain. Every method also counts the call.
-type method int
-
-const (
-	count method = iota // return the number of calls so far
-	sum                 // return the sum of the items' numbers
-	echo                // return the payload
-	write               // store the payload, and return the number of writes so far
-)
-
-// hosts says where a row's grains live, seen from the callers.
-type hosts int
-
-const (
-	sameProcess hosts = iota
-	otherProcess
-	bothProcesses
-)
-
-// A target bounds Granary's figure: from below for a rate, otherwise from above.
-// A row that is only there to be compared with has the zero target.
-type target struct {
-	factor float64
-	of     *contender // whose figure the factor multiplies; nil makes it absolute
-	row    string     // which of its figures, if not this row's
 }
