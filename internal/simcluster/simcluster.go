@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -134,7 +133,7 @@ func (c *Cluster) newMember(host string, grains []granary.GrainType) (*member, g
 	c.mu.Unlock()
 	config := granary.Config{
 		Store: m.store, Grains: grains, Listen: host + ":4100",
-		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Logger: m.logger(c.t.Output()),
 	}
 	if c.config.Configure != nil {
 		c.config.Configure(&config)
