@@ -2,7 +2,7 @@
 //
 // Usage:
 //
-//	go tool granarygen [-tags list] [packages]
+//	go tool granarygen [-check] [-tags list] [packages]
 //
 // For each interface marked //granary:grain, such as Account, it writes
 // AccountRef, GetAccount and HostAccount to granary_gen.go. The default
@@ -10,6 +10,7 @@
 //
 //	//go:generate go tool granarygen
 //
+// With -check it writes nothing, and fails if a generated file is out of date.
 // The directives are described in docs/generator.md.
 package main
 

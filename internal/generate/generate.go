@@ -29,8 +29,9 @@ func Main(args []string, stderr io.Writer) int {
 	flags := flag.NewFlagSet("granarygen", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	tags := flags.String("tags", "", "comma-separated `list` of build tags to satisfy")
+	check := flags.Bool("check", false, "write nothing, and fail if a generated file is out of date")
 	flags.Usage = func() {
-		fmt.Fprint(stderr, "usage: go tool granarygen [-tags list] [packages]\n\n"+
+		fmt.Fprint(stderr, "usage: go tool granarygen [-check] [-tags list] [packages]\n\n"+
 			"Writes granary_gen.go for each package that has an interface marked //granary:grain.\n"+
 			"The default package is the one in the current directory.\n\n")
 		flags.PrintDefaults()
@@ -46,6 +47,7 @@ func Main(args []string, stderr io.Writer) int {
 		listed:   map[string]*packages.Package{},
 		fset:     token.NewFileSet(),
 		warnings: stderr,
+		check:    *check,
 	}
 	if *tags != "" {
 		g.buildFlags = []string{"-tags=" + *tags}
@@ -64,6 +66,7 @@ func Main(args []string, stderr io.Writer) int {
 // A generator holds the state of one run.
 type generator struct {
 	buildFlags []string
+	check      bool
 	warnings   io.Writer
 	mistakes   mistakes
 
@@ -107,6 +110,9 @@ func (g *generator) run(patterns []string) error {
 		return nil
 	}
 
+	if g.check {
+		return checkCurrent(outputs, stale)
+	}
 	for _, out := range outputs {
 		text, err := render(out)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"go/token"
 	"go/types"
 	"os"
 	"path/filepath"
@@ -77,11 +78,38 @@ func (g *generator) staleFiles(f *folder, wanted []*output) []string {
 	return slices.DeleteFunc(slices.Clone(f.generated), func(path string) bool { return needed[path] })
 }
 
+// holds reports whether the file at path has this text. Git may have checked it
+// out with CRLF line ends.
+func holds(path string, text []byte) bool {
+	old, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), text)
+}
+
+// checkCurrent fails if a run would write any of the outputs, or has stale files to remove.
+func checkCurrent(outputs []*output, stale []string) error {
+	paths := slices.Clone(stale)
+	for _, out := range outputs {
+		text, err := render(out)
+		if err != nil {
+			return err
+		}
+		if !holds(out.path, text) {
+			paths = append(paths, out.path)
+		}
+	}
+	if len(paths) == 0 {
+		return nil
+	}
+	for i, path := range paths {
+		paths[i] = shorten(token.Position{Filename: path}).Filename
+	}
+	return fmt.Errorf("out of date: %s; run go generate", strings.Join(paths, ", "))
+}
+
 // writeIfChanged replaces the file at path in one step, so that a concurrent
 // build sees the old text or the new.
 func writeIfChanged(path string, text []byte) error {
-	// Git may have checked the file out with CRLF line ends.
-	if old, err := os.ReadFile(path); err == nil && bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), text) {
+	if holds(path, text) {
 		return nil
 	}
 	temp := filepath.Join(filepath.Dir(path), "."+outputPrefix+"-"+rand.Text()+".tmp")
