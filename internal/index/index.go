@@ -138,7 +138,7 @@ type Hosted struct {
 func (x *Hosted) Confirm(declared reflect.Type) error {
 	switch {
 	case declared == nil:
-		return fmt.Errorf("%v is on the state %q, which the constructor does not declare", x, x.State)
+		return fmt.Errorf("%v is on the state %q, which the constructor does not declare; an index takes the name given to NewState first, and then its own", x, x.State)
 	case declared != x.StateType:
 		return fmt.Errorf("%v reads the state %q as %v, but the constructor declares it as %v", x, x.State, x.StateType, declared)
 	case !x.confirmed.Load():

@@ -116,7 +116,7 @@ func (k *Keeper) strike(ctx context.Context) error {
 		if err := s.save(k.Journal); err != nil {
 			return err
 		}
-		k.Logger.Warn("this silo lacks indexes of a grain type, so queries of those fail until every host has them again",
+		k.Logger.Warn("this silo lacks indexes of a grain type, or has another version of them or of their state; their queries fail until all its hosts agree",
 			"type", grainType, "indexes", before-len(s.indexes))
 	}
 	return nil

@@ -90,7 +90,7 @@ func TestMistakesNameTheirField(t *testing.T) {
 			{"Sum", `[1]`, "", "want an object"},
 			{"Sum", `null`, "", "want an object"},
 			{"Sum", "\xff\xfe{\x00}\x00", "", "UTF-16"},
-			{"Rename", `{"user":{"Password":"x"}}`, "/user/Password", "there are Name, Tags, Boss"},
+			{"Rename", `{"user":{"Password":"x"}}`, "/user/Password", "choose from Name, Tags, Boss"},
 			{"Rename", `{"user":{"Session":"x"}}`, "/user/Session", "no such field"},
 			{"Echo", value(`"small":128`), "/value/small", "fits int8"},
 			{"Echo", value(`"unsigned":-1`), "/value/unsigned", "fits uint64"},

@@ -47,7 +47,7 @@ func (n *node) unknownField(name string) error {
 	if len(names) == 0 {
 		return errors.New("there is no such field, and none is expected")
 	}
-	return fmt.Errorf("there is no such field; there are %s", strings.Join(names, ", "))
+	return fmt.Errorf("there is no such field; choose from %s", strings.Join(names, ", "))
 }
 
 // missingField reports a required field that is not among those given. Only

@@ -49,7 +49,7 @@ func matchIndex(ctx context.Context, source index.Source, q Query) (*index.Index
 	}
 	name, err := MatchName("index", q.Index, slices.Compact(names))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w (an index is known once every silo that hosts the type has it)", grainType, err)
+		return nil, fmt.Errorf("%s: %w (an index is known once every silo that hosts the type has it, with the same version and shape of state)", grainType, err)
 	}
 	// While a definition changes, two may share a name. At most one is complete.
 	var best *index.Index

@@ -114,7 +114,7 @@ func TestMistakesFailTheStart(t *testing.T) {
 func TestIndexThatDoesNotFitTheStateNeverAnswers(t *testing.T) {
 	type stranger struct{ Size int }
 	for want, x := range map[string]*granary.Index[ItemRef, int]{
-		"does not declare":   granary.NewIndex[ItemRef]("date", "n", func(*Data) int { return 1 }),
+		"given to NewState":  granary.NewIndex[ItemRef]("date", "n", func(*Data) int { return 1 }),
 		"declares it as":     granary.NewIndex[ItemRef]("data", "n", func(s *stranger) int { return s.Size }),
 		"index out of range": granary.NewIndex[ItemRef]("data", "n", func(d *Data) int { return len(d.Tags[0]) }),
 	} {
