@@ -56,6 +56,7 @@ func TestDiscardedActivationUnwinds(t *testing.T) {
 					time.Sleep(time.Millisecond)
 					unwinding.Add(-1)
 					fresh := context.WithoutCancel(ctx)
+					_ = granary.Await(fresh, func(context.Context) error { return w.note("outside work began") })
 					called, told := p.other("q").Do(fresh, w.s(increment)), p.other("q").Tell(fresh, w.s(increment))
 					return w.note(fmt.Sprint(waited != nil, alone, called != nil, told != nil, increment(fresh, p) != nil))
 				}))
