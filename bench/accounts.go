@@ -67,9 +67,9 @@ func storedAccounts(name string, noteBytes int) *structure {
 	return &structure{name: name, fill: fill}
 }
 
-// name returns the key of the nth grain. Keys sort in no relation to n.
+// name returns the key of the nth grain. Keys sort by n, so that filling appends to the store.
 func (s *subject) name(n int) string {
-	return strconv.FormatUint(rand.NewPCG(s.seed, uint64(n)).Uint64()>>32, 36) + "-" + strconv.Itoa(n)
+	return strconv.Itoa(10_000_000+n) + "-" + strconv.FormatUint(rand.NewPCG(s.seed, uint64(n)).Uint64()|1<<63, 16)
 }
 
 func (s *subject) owner(n int) string { return s.name(s.entries + n) }

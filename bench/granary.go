@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/granary/granary"
@@ -109,6 +110,12 @@ func startGranary(s setup) (*node, error) {
 	}
 	if s.operation != nil {
 		return startOperation(s, silo, stop)
+	}
+	// Lapses mean something only if the silo was well before.
+	if s.serving && s.arrivals.strains() {
+		if health := silo.Health(context.Background()); !health.Ready {
+			return nil, fmt.Errorf("the silo is not ready: %v", health.Checks)
+		}
 	}
 	stored := func() (int64, error) {
 		if err := stop(); err != nil {

@@ -108,6 +108,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 			}
 			if err != nil {
 				c.failed = true
+				fmt.Fprintf(progress, "%d/%d %s failed\n", round, o.rounds, name)
 				failures = append(failures, fmt.Errorf("%s: %w", name, err))
 				continue
 			}

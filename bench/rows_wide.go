@@ -78,7 +78,7 @@ var patternRows = varied([]*row{
 	},
 	{name: "local-all-10k", callers: 1, grains: 1, method: fanOut, fan: 10_000, metric: timePerCall, beside: closestPeer},
 	{name: "remote-all-1k", callers: 1, grains: 1, method: fanOut, fan: 1000, hosts: otherProcess, metric: timePerCall, beside: closestPeer},
-	{name: "remote-all-10k", callers: 1, grains: 1, method: fanOut, fan: 10_000, hosts: otherProcess, metric: timePerCall, beside: closestPeer},
+	{name: "remote-all-10k", callers: 1, grains: 1, method: fanOut, fan: 10_000, hosts: otherProcess, metric: timePerCall, beside: noPeer},
 	{name: "local-reentrant", callers: 1, grains: 1, reentrant: true, metric: timePerCall, beside: noPeer},
 	{name: "local-reentrant-hot", callers: 128, grains: 1, reentrant: true, metric: callRate, beside: noPeer},
 	{name: "remote-reentrant", callers: 256, grains: 1000, reentrant: true, hosts: otherProcess, metric: callRate, beside: noPeer},
