@@ -36,6 +36,7 @@ func (a *alarmGrain) Due(ctx context.Context) (time.Time, error) {
 	return set[0].Due, err
 }
 
+//nolint:unparam // the runtime looks for this signature
 func (a *alarmGrain) OnReminder(_ context.Context, tick granary.Tick) error {
 	ticks.Add(1)
 	if b := awaited.Load(); b != nil && tick.Due.Equal(b.due) && !tick.Due.Equal(a.rang) && b.left.Add(-1) == 0 {
