@@ -51,16 +51,19 @@ func NewType[G, K any](name string) Type[G, K] {
 	return Type[G, K]{t, jsoncall.Register[G](t)}
 }
 
-// Ref returns a reference that calls from c, or the zero one if c is nil.
+// Ref returns a reference that calls from c, or the zero one if c is nil, as after a
+// failed start.
 func (t Type[G, K]) Ref(c granary.Caller, key K) Ref {
-	return newRef(c, ident.FormatKey(t.grainType.Key, key))
-}
-
-func newRef(c granary.Caller, key string) Ref {
-	if c == nil || c == (*granary.Silo)(nil) || c == (*granary.Client)(nil) { // as after a failed start
+	var from *router.Origin
+	// A case of its own makes the commonest look-up an inlined one.
+	if silo, ok := c.(*granary.Silo); ok && silo != nil {
+		from = router.OriginOf(silo)
+	} else if !router.IsNil(c) {
+		from = router.OriginOf(c)
+	} else {
 		return Ref{}
 	}
-	return Ref{Site: router.OriginOf(c), Key: key}
+	return Ref{Site: from, Key: ident.FormatKey(t.grainType.Key, key)}
 }
 
 // Key returns the key of the grain that ref refers to.

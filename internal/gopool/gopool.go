@@ -18,12 +18,33 @@ type Func func()
 func (f Func) Run() { f() }
 
 // A Pool is ready to use as its zero value.
+type Pool struct{ crews Striped[crew] }
+
+// Go runs t on another goroutine. It never blocks.
+func (p *Pool) Go(t Task) { p.crews.Mine().add(t) }
+
+// Trim ends the goroutines that have been idle since the last Trim.
+func (p *Pool) Trim() {
+	for c := range p.crews.All {
+		c.trim()
+	}
+}
+
+// Close ends the idle goroutines and waits, until ctx ends, for the busy ones.
+// Go still works afterwards, but keeps no goroutine.
+func (p *Pool) Close(ctx context.Context) {
+	for c := range p.crews.All {
+		c.close(ctx)
+	}
+}
+
+// A crew is the goroutines that serve some of a pool's callers.
 //
 // Waking a goroutine costs more than most tasks do. So while tasks are queued,
 // exactly one goroutine is on its way to them. Whoever takes a task and leaves
 // others behind first sees to that, in case its own blocks, and comes back for more
 // if it does not. A burst of short tasks thus runs on a goroutine or two.
-type Pool struct {
+type crew struct {
 	mu sync.Mutex
 	// queue[next:] has yet to start.
 	queue []Task
@@ -38,101 +59,97 @@ type Pool struct {
 	closed chan struct{} // made by Close, closed when live reaches zero
 }
 
-// Go runs t on another goroutine. It never blocks.
-func (p *Pool) Go(t Task) {
-	p.mu.Lock()
-	if len(p.queue) == cap(p.queue) && p.next > len(p.queue)/2 {
-		p.queue, p.next = slices.Delete(p.queue, 0, p.next), 0
+func (c *crew) add(t Task) {
+	c.mu.Lock()
+	if len(c.queue) == cap(c.queue) && c.next > len(c.queue)/2 {
+		c.queue, c.next = slices.Delete(c.queue, 0, c.next), 0
 	}
-	p.queue = append(p.queue, t)
-	p.unlockAndSummon()
+	c.queue = append(c.queue, t)
+	c.unlockAndSummon()
 }
 
 // unlockAndSummon sees to it that a goroutine comes for the queued tasks.
-func (p *Pool) unlockAndSummon() {
-	if p.summoned || p.next == len(p.queue) {
-		p.mu.Unlock()
+func (c *crew) unlockAndSummon() {
+	if c.summoned || c.next == len(c.queue) {
+		c.mu.Unlock()
 		return
 	}
-	p.summoned = true
-	top := len(p.idle) - 1
+	c.summoned = true
+	top := len(c.idle) - 1
 	if top < 0 {
-		p.live++
-		p.mu.Unlock()
-		go p.work()
+		c.live++
+		c.mu.Unlock()
+		go c.work()
 		return
 	}
-	wake := p.idle[top]
-	p.idle = p.idle[:top]
-	p.unused = min(p.unused, top)
-	p.mu.Unlock()
+	wake := c.idle[top]
+	c.idle = c.idle[:top]
+	c.unused = min(c.unused, top)
+	c.mu.Unlock()
 	wake <- struct{}{}
 }
 
-func (p *Pool) work() {
-	defer p.retire() // deferred, because a task may call runtime.Goexit
+func (c *crew) work() {
+	defer c.retire() // deferred, because a task may call runtime.Goexit
 	wake := make(chan struct{}, 1)
 	for wanted := true; wanted; _, wanted = <-wake {
-		p.mu.Lock()
-		p.summoned = false
-		for p.next < len(p.queue) {
-			t := p.take()
-			p.unlockAndSummon()
+		c.mu.Lock()
+		c.summoned = false
+		for c.next < len(c.queue) {
+			t := c.take()
+			c.unlockAndSummon()
 			t.Run()
-			p.mu.Lock()
+			c.mu.Lock()
 		}
-		if p.closed != nil {
-			p.mu.Unlock()
+		if c.closed != nil {
+			c.mu.Unlock()
 			return
 		}
-		p.idle = append(p.idle, wake)
-		p.mu.Unlock()
+		c.idle = append(c.idle, wake)
+		c.mu.Unlock()
 	}
 }
 
-func (p *Pool) take() Task {
-	t := p.queue[p.next]
-	p.queue[p.next] = nil
-	if p.next++; p.next == len(p.queue) {
-		p.queue, p.next = p.queue[:0], 0
+func (c *crew) take() Task {
+	t := c.queue[c.next]
+	c.queue[c.next] = nil
+	if c.next++; c.next == len(c.queue) {
+		c.queue, c.next = c.queue[:0], 0
 	}
 	return t
 }
 
-func (p *Pool) retire() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.live--; p.live == 0 && p.closed != nil {
-		close(p.closed)
-		p.closed = make(chan struct{})
+func (c *crew) retire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.live--; c.live == 0 && c.closed != nil {
+		close(c.closed)
+		c.closed = make(chan struct{})
 	}
 }
 
-// Trim ends the goroutines that have been idle since the last Trim.
-func (p *Pool) Trim() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.dismiss(p.unused)
+func (c *crew) trim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dismiss(c.unused)
 }
 
-func (p *Pool) dismiss(n int) {
-	for _, wake := range p.idle[:n] {
+func (c *crew) dismiss(n int) {
+	for _, wake := range c.idle[:n] {
 		close(wake)
 	}
-	p.idle = slices.Delete(p.idle, 0, n)
-	p.unused = len(p.idle)
+	c.idle = slices.Delete(c.idle, 0, n)
+	c.unused = len(c.idle)
 }
 
-// Close ends the idle goroutines and waits, until ctx ends, for the busy ones.
-// Go still works afterwards, but keeps no goroutine.
-func (p *Pool) Close(ctx context.Context) {
-	p.mu.Lock()
-	if p.closed == nil {
-		p.closed = make(chan struct{})
+func (c *crew) close(ctx context.Context) {
+	c.mu.Lock()
+	if c.closed == nil {
+		c.closed = make(chan struct{})
 	}
-	p.dismiss(len(p.idle))
-	closed, live := p.closed, p.live
-	p.mu.Unlock()
+	c.dismiss(len(c.idle))
+	closed, live := c.closed, c.live
+	c.mu.Unlock()
 	if live > 0 {
 		select {
 		case <-closed:

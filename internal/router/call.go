@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/fault"
@@ -67,16 +66,14 @@ func (m *Method[G, A, R]) filter(ctx context.Context, f Filter, key string, args
 }
 
 func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, args A) (results R, err error) {
-	now, life := time.Now(), from.router.life.Load()
+	via := from.router
+	life := via.life.Load()
 	var seat *scheduler.Seat
 	if from.activation != nil {
 		seat = &from.activation.Seat
 	}
 	var out scheduler.Outgoing
-	if err = m.plan(); err == nil {
-		err = out.Begin(ctx, life.Scheduler, seat, now)
-	}
-	if err != nil {
+	if err = out.Begin(ctx, life.Scheduler, seat); err != nil {
 		return results, m.notRun(key, err)
 	}
 	if out.HasTurn() {
@@ -88,43 +85,57 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 	}
 
 	var slot *catalog.Slot
-	var aim aim
 	h := life.direct(&m.signature, out.Depth)
 	// A hint can send a call past the local pool of workers.
 	if h != nil && (h.Workers == 0 || ctx.Value(hintKey{}) == nil) {
 		slot = h.table.Find(key)
 	}
 	if slot == nil {
+		var aim aim
 		if slot, aim, err = life.place(&out, h, &m.signature, key); err != nil {
 			return results, m.notRun(key, err)
+		} else if slot == nil {
+			return m.send(&out, life, from, key, &args, aim)
 		}
 	}
-	if slot != nil {
-		var v visit
-		if from.router.observed() {
-			v.begin(from.router, h, &m.signature, now)
-		}
-		r, refusal := m.enter(&out, h, slot, from.router, &args, now)
-		switch {
-		case refusal != nil:
-			v.refuse(key, refusal)
-		case out.OwnDeadline:
-			left := time.Duration(out.Deadline - life.Scheduler.At(now))
-			if results, refusal, err = m.hop(ctx, r, &v, left, from, key, args); refusal == nil {
-				return results, err
+
+	// The type is hosted here, so its methods have their plans.
+	var v visit
+	if via.observed() {
+		v.begin(via, h, &m.signature, out.Now)
+	}
+	size, refusal := m.args.Detach(&args, &via.origin)
+	mode := h.fixedMode(&m.signature)
+	if refusal == nil && h.MayInterleave != nil {
+		mode, refusal = h.mode(&m.signature, slot.ID().Key, args)
+	}
+	switch {
+	case refusal != nil:
+	case out.OwnDeadline:
+		hop := &hop[G, A, R]{method: m, from: from, visit: v, args: args}
+		if refusal = slot.Gate.Enter(&hop.request, &out, &m.name, mode, size); refusal == nil {
+			if !via.bells.Mine().run(ctx, via.Pool, hop, &hop.bell, out.Left()) {
+				return results, m.unknown(key, scheduler.Why(ctx))
 			}
-		default:
+			if refusal = hop.refusal; refusal == nil {
+				return hop.results, hop.outcome.err(from)
+			}
+			v = visit{} // the hop has ended it
+		}
+	default:
+		r := new(scheduler.Request)
+		if refusal = slot.Gate.Enter(r, &out, &m.name, mode, size); refusal == nil {
 			var o outcome
-			results = m.execute(r, &v, from.router, args, from, nil, &o)
+			results = m.execute(r, &v, via, args, from, nil, &o)
 			return results, o.err(from)
 		}
-		to, moved := redirection(refusal)
-		if !moved {
-			return results, m.notRun(key, refusal)
-		}
-		aim = life.redirect(slot.ID(), life.self, to)
 	}
-	return m.send(&out, life, from, key, &args, now, aim)
+	v.refuse(key, refusal)
+	to, moved := redirection(refusal)
+	if !moved {
+		return results, m.notRun(key, refusal)
+	}
+	return m.send(&out, life, from, key, &args, life.redirect(slot.ID(), life.self, to))
 }
 
 func (s *signature) notRun(key string, cause error) error {

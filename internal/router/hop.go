@@ -5,47 +5,38 @@ import (
 	"sync"
 	"time"
 
+	"github.com/granary/granary/internal/catalog"
+	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/scheduler"
 )
 
 // A hop is a call that runs on a pooled goroutine, so that its caller can leave
 // at its own deadline whatever the callee does.
 type hop[G, A, R any] struct {
+	request scheduler.Request
 	method  *Method[G, A, R]
-	request *scheduler.Request
 	from    *Origin
-	key     string
 	visit   visit
 	args    A
 	results R
 	outcome outcome
+	// refusal is the reason why it did not run.
 	refusal error
 	bell    *bell
-}
-
-// hop runs an admitted call. A refusal is the reason why it did not run.
-func (m *Method[G, A, R]) hop(ctx context.Context, r *scheduler.Request, v *visit, left time.Duration, from *Origin, key string, args A) (results R, refusal, err error) {
-	bells := &from.router.bells
-	h := &hop[G, A, R]{method: m, request: r, from: from, key: key, visit: *v, args: args, bell: bells.get()}
-	from.router.Pool.Go(h)
-	if !bells.await(ctx, h.bell, left) {
-		return results, nil, m.unknown(key, scheduler.Why(ctx))
-	}
-	return h.results, h.refusal, h.outcome.err(from)
 }
 
 func (h *hop[G, A, R]) Run() {
 	defer func() { h.bell.rung <- true }()
 	if h.refusal = h.request.Start(); h.refusal == nil {
-		h.results = h.method.execute(h.request, &h.visit, h.from.router, h.args, h.from, nil, &h.outcome)
+		h.results = h.method.execute(&h.request, &h.visit, h.from.router, h.args, h.from, nil, &h.outcome)
 	} else {
-		h.visit.refuse(h.key, h.refusal)
+		h.visit.refuse(catalog.Of(h.request.Seat()).ID().Key, h.refusal)
 	}
 }
 
 // Watching a context costs a sixth of a hop, and most hops end within
 // microseconds. So a caller at first waits for its bell alone, and one clock for
-// the silo tells those that are still waiting, within a glance, to watch their
+// many callers tells those that are still waiting, within a glance, to watch their
 // contexts too. A callee that ignores a cancellation thus keeps its caller for up
 // to a glance. A deadline is kept exactly, unless the call had to wait in line
 // until less than a glance before it.
@@ -96,9 +87,12 @@ func (bs *bells) ringWaiting() {
 	bs.waiting, bs.running = bs.waiting[:0], false
 }
 
-// await reports whether the call ended before ctx did. Left is the time until the
-// deadline.
-func (bs *bells) await(ctx context.Context, b *bell, left time.Duration) bool {
+// run runs a call that will ring *own, and reports whether it ended before ctx did.
+// Left is the time until the deadline.
+func (bs *bells) run(ctx context.Context, pool *gopool.Pool, call gopool.Task, own **bell, left time.Duration) bool {
+	b := bs.get()
+	*own = b
+	pool.Go(call)
 	ended := left > 4*glance && <-b.rung
 	for !ended {
 		select {

@@ -76,6 +76,7 @@ func (r *Router) NewLife(parts Parts) *Life {
 			l.hosted[h.Type.index] = h
 		}
 		for _, m := range h.Methods {
+			_ = m.plan() // so that a local call need not; Hosting.Check has reported a failure
 			l.served[m.describeMethod().fullName] = served{h, m}
 		}
 	}

@@ -1,8 +1,6 @@
 package router
 
 import (
-	"time"
-
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
@@ -35,21 +33,3 @@ func (l *Life) place(out *scheduler.Outgoing, h *hosted, s *signature, key strin
 	return slot, a, nil
 }
 
-// enter copies the arguments, gives up the caller's turn and waits for the grain's.
-func (m *Method[G, A, R]) enter(out *scheduler.Outgoing, h *hosted, slot *catalog.Slot, via *Router, args *A, now time.Time) (*scheduler.Request, error) {
-	size, err := m.args.Detach(args, &via.origin)
-	mode := h.fixedMode(&m.signature)
-	if err == nil && h.MayInterleave != nil {
-		mode, err = h.mode(&m.signature, slot.ID().Key, *args)
-	}
-	if err != nil {
-		return nil, err
-	}
-	r := new(scheduler.Request)
-	r.Init(out.Context, &m.name, mode, out.Deadline, out.Depth)
-	if out.OwnDeadline {
-		r.CallerLeaves()
-	}
-	out.Yield()
-	return r, slot.Gate.Enter(r, now, size)
-}

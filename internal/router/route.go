@@ -46,25 +46,47 @@ func (r reply) release() {
 	}
 }
 
-// send makes a call by encoding it.
-func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin, key string, args *A, now time.Time, first aim) (results R, err error) {
+// newOutbound returns a call without its arguments, which are to follow what it
+// appends to buffer.
+func newOutbound(out *scheduler.Outgoing, s *signature, key string, buffer []byte) outbound {
 	chain := scheduler.ChainOf(out.Context)
 	c := outbound{
-		signature: &m.signature, ctx: out.Context, key: key, metadata: chain.Metadata, waiter: out.Waiter, depth: out.Depth,
-		now: now, deadline: now.Add(time.Duration(out.Deadline - life.Scheduler.At(now))),
+		signature: s, ctx: out.Context, key: key, metadata: chain.Metadata, waiter: out.Waiter, depth: out.Depth,
+		now: out.Now, deadline: out.Now.Add(out.Left()),
 	}
-	if m.OneWay {
+	if s.OneWay {
 		// Nobody waits for it, so it starts a chain of its own.
 		chain.Passes, c.waiter, c.depth = nil, nil, min(c.depth, 1)
 	}
-	buf := codec.NewBuffer()
-	defer buf.Release()
 	var room [64]byte // for a trace without baggage
-	buf.Bytes = appendHeader(buf.Bytes, m.fullName, key, c.depth, chain.Passes, telemetry.Append(out.Context, room[:0])...)
-	if buf.Bytes, err = m.args.Append(buf.Bytes, args); err != nil {
+	c.body = appendHeader(buffer, s.fullName, key, c.depth, chain.Passes, telemetry.Append(out.Context, room[:0])...)
+	return c
+}
+
+// failure returns the error that a final reply holds, if any.
+func (c *outbound) failure(answer reply, site ident.Site) error {
+	if status(answer.body[0]) == succeeded {
+		return nil
+	}
+	err := fault.Read(answer.body[1:], site)
+	if c.mayHaveRun && errors.Is(err, fault.ErrNotRun) {
+		return fault.Unknown("an earlier attempt may have run; the last: %w", err)
+	}
+	return err
+}
+
+// send makes a call by encoding it.
+func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin, key string, args *A, first aim) (results R, err error) {
+	if err = m.plan(); err != nil {
 		return results, m.notRun(key, err)
 	}
-	c.body = buf.Bytes
+	buf := codec.NewBuffer()
+	defer buf.Release()
+	c := newOutbound(out, &m.signature, key, buf.Bytes)
+	if c.body, err = m.args.Append(c.body, args); err != nil {
+		return results, m.notRun(key, err)
+	}
+	buf.Bytes = c.body
 	if !m.OneWay { // it does not wait for its grain, and later calls must not overtake it
 		out.Yield()
 	}
@@ -74,10 +96,7 @@ func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin
 		return results, err
 	}
 	defer answer.release()
-	if status(answer.body[0]) != succeeded {
-		if err = fault.Read(answer.body[1:], from); c.mayHaveRun && errors.Is(err, fault.ErrNotRun) {
-			err = fault.Unknown("an earlier attempt may have run; the last: %w", err)
-		}
+	if err = c.failure(answer, from); err != nil {
 		return results, err
 	}
 	if err = m.results.Decode(answer.body[1:], &results, from); err != nil {

@@ -54,7 +54,7 @@ type Router struct {
 
 	_ [64]byte // keeps what encoded calls write off the line that every call reads
 
-	bells bells
+	bells gopool.Striped[bells]
 	// routing counts the encoded calls that are on their way.
 	routing atomic.Int64
 	dropped atomic.Int64

@@ -3,17 +3,13 @@ package router
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/granary/granary/internal/codec"
-	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
-	"github.com/granary/granary/internal/telemetry"
 )
 
 // A program without a grain's Go types calls it in three steps: a silo that has
@@ -72,26 +68,20 @@ func (c Cluster) CallEncoded(ctx context.Context, grain ident.GrainID, method st
 		ctx, cancel = context.WithTimeout(ctx, traits.Timeout)
 		defer cancel()
 	}
-	now, life := time.Now(), c.router.life.Load()
+	life := c.router.life.Load()
 	var out scheduler.Outgoing
-	if err := out.Begin(ctx, life.Scheduler, nil, now); err != nil {
+	if err := out.Begin(ctx, life.Scheduler, nil); err != nil {
 		return nil, s.notRun(grain.Key, err)
 	}
-	call := outbound{
-		signature: &s, ctx: ctx, key: grain.Key, metadata: scheduler.ChainOf(ctx).Metadata,
-		body: append(appendHeader(nil, s.fullName, grain.Key, 0, nil, telemetry.Append(ctx, nil)...), args...),
-		now:  now, deadline: now.Add(time.Duration(out.Deadline - life.Scheduler.At(now))),
-	}
+	call := newOutbound(&out, &s, grain.Key, nil)
+	call.body = append(call.body, args...)
 	answer, err := c.router.route(&call, life, aim{})
 	if err != nil || traits.OneWay {
 		return nil, err
 	}
 	defer answer.release()
-	if status(answer.body[0]) == succeeded {
-		return bytes.Clone(answer.body[1:]), nil
+	if err = call.failure(answer, &c.router.origin); err != nil {
+		return nil, err
 	}
-	if err = fault.Read(answer.body[1:], &c.router.origin); call.mayHaveRun && errors.Is(err, fault.ErrNotRun) {
-		err = fault.Unknown("an earlier attempt may have run; the last: %w", err)
-	}
-	return nil, err
+	return bytes.Clone(answer.body[1:]), nil
 }

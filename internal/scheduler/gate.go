@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/petermattis/goid"
 
@@ -85,22 +84,25 @@ var ErrClosed = errors.New("the activation has ended")
 // Init prepares a gate, which gets its first seat with its first call.
 func (g *Gate) Init(rules *Rules) { g.Rules = rules }
 
-// Enter waits until r is open and the calling goroutine has the turn; the
-// caller then runs the method and calls [Request.Exit]. An error is the reason
-// why r did not run. Bytes is the size of its arguments.
+// Enter prepares r as the call that out describes, and gives up its caller's turn. It
+// waits until r is open and the calling goroutine has the turn; the caller then runs
+// the method and calls [Request.Exit]. An error is the reason why r did not run.
+// Bytes is the size of its arguments.
 //
-// If r's caller may leave, the turn is instead reserved for [Request.Start].
-func (g *Gate) Enter(r *Request, now time.Time, bytes int) error {
-	s, goroutine := g.scheduler, goid.Get()
-	if r.leaves {
-		goroutine = handedOver
+// If the call has a deadline of its own, its caller may leave, and the turn is instead
+// reserved for [Request.Start].
+func (g *Gate) Enter(r *Request, out *Outgoing, method *string, mode Mode, bytes int) error {
+	r.Init(out.Context, method, mode, out.Deadline, out.Depth)
+	goroutine, at := goid.Get(), out.At
+	if out.OwnDeadline {
+		r.leaves, goroutine = true, handedOver
 	}
-	at := s.At(now)
+	out.Yield()
 	g.mu.Lock()
 	if seat := g.freeSeat(r.mode, at); seat != nil {
 		seat.admit(r, goroutine, at)
 		g.mu.Unlock()
-		if r.leaves || s.Lease.Holds(now) {
+		if r.leaves || g.scheduler.Lease.Holds(out.Now) {
 			return nil
 		}
 		return r.check()

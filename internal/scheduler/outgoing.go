@@ -17,8 +17,10 @@ type Outgoing struct {
 	// Context is the parent of the callee's request.
 	Context context.Context
 	// Waiter is who waits for this call, or nil if no request does.
-	Waiter   Waiter
-	Deadline Instant
+	Waiter Waiter
+	// Now and At are the one reading of the clock that the call needs.
+	Now          time.Time
+	At, Deadline Instant
 	// Depth counts the requests that wait for this call.
 	Depth int
 	// OwnDeadline is set when the deadline is not simply the caller's own, so
@@ -34,9 +36,10 @@ type Outgoing struct {
 
 // Begin describes a call made with ctx, through a reference that belongs to
 // from if that is not nil. An error is the reason why the call must not be made.
-func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat, now time.Time) error {
+func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat) error {
+	now := time.Now()
 	at := s.At(now)
-	o.Context, o.Deadline = ctx, at+Instant(DefaultTimeout)
+	o.Context, o.Now, o.At, o.Deadline = ctx, now, at, at+Instant(DefaultTimeout)
 	r, b := scopeOf(ctx)
 	if r != nil || from != nil {
 		if err := o.attribute(r, from); err != nil {
@@ -66,6 +69,9 @@ func (o *Outgoing) Begin(ctx context.Context, s *Scheduler, from *Seat, now time
 	}
 	return Why(ctx)
 }
+
+// Left returns the time that the call had when it began.
+func (o *Outgoing) Left() time.Duration { return time.Duration(o.Deadline - o.At) }
 
 // attribute finds the request that will wait for the call. The turn is better
 // evidence than the context, which may be an old one or Background.
