@@ -32,4 +32,3 @@ func (l *Life) place(out *scheduler.Outgoing, h *hosted, s *signature, key strin
 	}
 	return slot, a, nil
 }
-

@@ -45,6 +45,7 @@ type Conn struct {
 	mu      sync.Mutex
 	turn    readTurn
 	out     outbox
+	charged int           // the bytes of out beyond one piece, as the node last heard
 	writing bool          // someone has the write turn
 	room    chan struct{} // if not nil, senders wait for it to close
 	view    uint64        // the last one announced
@@ -185,6 +186,7 @@ func (c *Conn) end(why error) bool {
 	c.err, c.refusal = why, why
 	calls, served := c.calls, c.served
 	c.calls, c.served, c.out = nil, nil, outbox{}
+	c.charge()
 	c.sweep.stop()
 	c.wakeWaiters()
 	c.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/puzpuzpuz/xsync/v4"
 
@@ -27,6 +28,8 @@ type Node struct {
 	log      throttledLog
 	replies  sync.Pool
 	running  sync.WaitGroup
+	// backlog sums [Conn.charged].
+	backlog atomic.Int64
 
 	// open ends, under mu, when Close begins; alive when it stops waiting for peers.
 	// Listening ends with open, or before it.

@@ -8,6 +8,9 @@ const (
 	// failure, and past backlogBytes the connection is closed.
 	replyBacklogBytes = 256 << 20
 	backlogBytes      = replyBacklogBytes + 16<<20
+	// Past nodeBacklogBytes in sum, so is each reply to a peer that is behind by more
+	// than a piece.
+	nodeBacklogBytes = 1 << 30
 )
 
 // An outbox holds the frames that wait to leave, in two lanes. Each batch is

@@ -77,11 +77,19 @@ func (c *Conn) respond(f *outgoing) {
 		c.mu.Unlock()
 		c.broke(fmt.Errorf("the peer has left %d MiB unread, which is the limit", backlogBytes>>20))
 		return
-	case backlog >= replyBacklogBytes && f.kind == kindReply:
-		*f = failure(kindFailed, f.id, causeOverloaded,
-			fmt.Sprintf("its reply was dropped: %d MiB already wait to be sent, which is the limit", replyBacklogBytes>>20))
+	case f.kind != kindReply:
+	case backlog >= replyBacklogBytes:
+		*f = droppedReply(f.id, replyBacklogBytes, "this peer")
+	case backlog > pieceBytes && c.node.backlog.Load() >= nodeBacklogBytes:
+		*f = droppedReply(f.id, nodeBacklogBytes, "all peers")
 	}
 	c.announce(view)
 	c.enqueue(f)
+	c.charge()
 	c.unlockAndFlush()
+}
+
+func droppedReply(id uint64, limit int, whom string) outgoing {
+	return failure(kindFailed, id, causeOverloaded,
+		fmt.Sprintf("its reply was dropped: %d MiB already wait to be sent to %s, which is the limit", limit>>20, whom))
 }

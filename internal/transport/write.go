@@ -65,7 +65,17 @@ func (c *Conn) unlockAndFlush() {
 // takeBatch needs c.mu and the write turn.
 func (c *Conn) takeBatch() {
 	c.batch = c.out.take(c.batch)
+	c.charge()
 	c.wakeWaiters()
+}
+
+// charge tells the node how far behind the peer is. One that keeps up writes nothing
+// that connections share. It needs c.mu.
+func (c *Conn) charge() {
+	if excess := max(c.out.size()-pieceBytes, 0); excess != c.charged {
+		c.node.backlog.Add(int64(excess - c.charged))
+		c.charged = excess
+	}
 }
 
 // write is the connection's writer, which gets the write turn through c.wake.

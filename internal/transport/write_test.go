@@ -83,6 +83,30 @@ func TestReplyBacklogIsBounded(t *testing.T) {
 
 // Each frame is made to look lone, so that it is the sender's own write that
 // meets the full socket.
+func TestReplyBacklogIsBoundedInSum(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b, c := w.pair()
+		const others = nodeBacklogBytes - 1 // feigned
+		w.sim.Block(b.host, a.host)
+		result := goCall(w.Context(), c, hold, nil, never)
+		h := <-b.held
+		for range 2 { // the first round blocks the writer
+			for range 5 {
+				h.Conn.Reply(h.ID+1, Message{Body: noise(pieceBytes)})
+			}
+			synctest.Wait()
+		}
+		b.backlog.Add(others)
+		h.Conn.Reply(h.ID, Message{})
+		w.echoes(w.start("c").dial(b))
+		w.sim.Heal()
+		w.fails(<-result, ErrLost, fault.ErrOverloaded, "all peers")
+		if synctest.Wait(); b.backlog.Load() != others {
+			t.Errorf("%d bytes are still charged", b.backlog.Load()-others)
+		}
+	})
+}
+
 func TestFullSocketNeverBlocksASender(t *testing.T) {
 	w := onTCP(t)
 	resume := make(chan struct{})
