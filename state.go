@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -41,6 +42,7 @@ type State[T any] struct {
 	initial *T
 	// indexed is nil unless the state has an index, or its record has entries.
 	indexed  *index.Writer
+	size     buffer.Guess
 	shape    uint8
 	updating bool
 }
@@ -107,13 +109,14 @@ func (s *State[T]) Write(ctx context.Context) error {
 }
 
 func (s *State[T]) write(journal *persist.Journal, id GrainID) error {
-	buf := codec.NewBuffer()
+	buf := s.size.Get()
 	defer buf.Release()
 	encoded, unknown, err := s.plan.AppendStored(buf.Bytes, &s.Value, s.unknown)
 	if err != nil {
 		return s.refuse(err)
 	}
 	buf.Bytes = encoded
+	s.size.Learn(len(encoded))
 	var version store.Version
 	if s.indexed == nil {
 		version = store.NewVersion()

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ordered"
@@ -99,13 +100,13 @@ func (c *Collection[T]) encode(value *T, keep *codec.Unknown) (string, error) {
 	if c.list.invalid != nil {
 		return "", c.list.refuse(c.list.invalid)
 	}
-	buffer := codec.NewBuffer()
-	defer buffer.Release()
-	b, _, err := c.plan.AppendStored(buffer.Bytes, value, keep)
+	buf := buffer.Get(0)
+	defer buf.Release()
+	b, _, err := c.plan.AppendStored(buf.Bytes, value, keep)
 	if err != nil {
 		return "", c.list.refuse(err)
 	}
-	buffer.Bytes = b
+	buf.Bytes = b
 	if len(b) > MaxItemBytes {
 		return "", c.list.refuse(fmt.Errorf("the item takes %d bytes; the limit is %d", len(b), MaxItemBytes))
 	}

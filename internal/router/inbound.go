@@ -7,8 +7,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/catalog"
-	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
@@ -28,7 +28,7 @@ type inbound struct {
 	served served
 	visit  visit
 	// body is a copy of the call, whose arguments start at args.
-	body            *codec.Buffer
+	body            *buffer.Buffer
 	args            int
 	began, deadline scheduler.Instant
 	claim           claim
@@ -77,8 +77,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 	if l.router.observed() {
 		in.visit.begin(l.router, in.served.hosted, s, time.Now())
 	}
-	in.deadline, in.body, in.args, in.claim = now.Add(h.timeout), codec.NewBuffer(), args, h.claim
-	in.body.Bytes = append(in.body.Bytes, body...)
+	in.deadline, in.body, in.args, in.claim = now.Add(h.timeout), buffer.Of(body), args, h.claim
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
 	in.request.CallerLeaves()
 	if in.link.conn != nil && !in.oneWay {
@@ -191,12 +190,14 @@ func (m *Method[G, A, R]) decode(b []byte, args *A, site ident.Site) error {
 
 // serve runs a call that has the turn.
 func (m *Method[G, A, R]) serve(in *inbound) {
-	via, buf := in.life.router, in.body
+	via := in.life.router
 	var args A
-	if !in.prepare(func() error { return m.decode(buf.Bytes[in.args:], &args, &via.origin) }, in.request.Exit) {
+	if !in.prepare(func() error { return m.decode(in.body.Bytes[in.args:], &args, &via.origin) }, in.request.Exit) {
 		return
 	}
+	in.body.Release()
 	in.body = nil
+	buf := m.replySize.Get()
 	var o outcome
 	defer func() { // deferred, because the method may call runtime.Goexit
 		if o.status != succeeded {
@@ -208,10 +209,11 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 		if in.alone {
 			m.pace.note(time.Duration(in.life.Scheduler.Now() - in.began))
 		}
+		m.replySize.Learn(len(buf.Bytes))
 		in.reply(buf.Bytes)
 		buf.Release()
 	}()
-	buf.Bytes = append(buf.Bytes[:0], byte(succeeded))
+	buf.Bytes = append(buf.Bytes, byte(succeeded))
 	m.execute(&in.request, &in.visit, via, args, nil, &buf.Bytes, &o)
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/granary/granary/internal/balance"
 	"github.com/granary/granary/internal/catalog"
-	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/scheduler"
@@ -80,13 +79,14 @@ func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin
 	if err = m.plan(); err != nil {
 		return results, m.notRun(key, err)
 	}
-	buf := codec.NewBuffer()
+	buf := m.callSize.Get()
 	defer buf.Release()
 	c := newOutbound(out, &m.signature, key, buf.Bytes)
 	if c.body, err = m.args.Append(c.body, args); err != nil {
 		return results, m.notRun(key, err)
 	}
 	buf.Bytes = c.body
+	m.callSize.Learn(len(c.body))
 	if !m.OneWay { // it does not wait for its grain, and later calls must not overtake it
 		out.Yield()
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/ident"
@@ -67,6 +68,8 @@ type Method[G, A, R any] struct {
 	args    *codec.Plan[A]
 	results *codec.Plan[R]
 	unfit   error
+
+	callSize, replySize buffer.Guess
 }
 
 // NewMethod describes a method of t, which invoke calls.

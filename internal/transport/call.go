@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/fault"
 )
 
@@ -22,14 +23,15 @@ type Reply struct {
 	tag      any
 
 	pool *sync.Pool
-	buf  []byte
+	buf  *buffer.Buffer
 }
 
 // Release gives the reply back for reuse. Neither it nor its Body may be used
 // afterwards.
 func (r *Reply) Release() {
 	r.Message, r.tag = Message{}, nil
-	if cap(r.buf) > pieceBytes {
+	if r.buf != nil {
+		r.buf.Release()
 		r.buf = nil
 	}
 	r.pool.Put(r)
@@ -193,8 +195,8 @@ func (c *Conn) onReply(f *frame) {
 	case f.kind == kindFailed:
 		r.done <- lost(c.peer, peerError(f))
 	default:
-		r.buf = append(r.buf[:0], f.Body...)
-		r.Message = Message{Meta: f.Meta, Body: r.buf}
+		r.buf = buffer.Of(f.Body)
+		r.Message = Message{Meta: f.Meta, Body: r.buf.Bytes}
 		r.done <- nil
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/granary/granary/internal/buffer"
 )
 
 // A decoder splits the bytes of one lane into frames. Its buffer grows with the
@@ -13,6 +15,8 @@ type decoder struct {
 	limit int    // of a frame, after its header
 	buf   []byte // buf[start:] is not yet decoded
 	start int
+	// lent is where buf lies, in the bulk lane.
+	lent *buffer.Buffer
 }
 
 // next fills f with the next frame, if all of it has arrived. Its body is valid
@@ -41,11 +45,15 @@ func (d *decoder) fill(r io.Reader) error {
 	return err
 }
 
-// add appends a piece. It doubles the buffer, since append's gentler growth
-// would copy a large frame five times over.
+// add appends a piece. The buffer grows in long steps, up to what the frame claims,
+// since each step copies it.
 func (d *decoder) add(piece []byte) {
-	if len(d.buf)+len(piece) > cap(d.buf) {
-		d.buf = append(make([]byte, 0, 2*(len(d.buf)+len(piece))), d.buf...)
+	if size := len(d.buf) + len(piece); size > cap(d.buf) {
+		const step = 16
+		if len(d.buf) >= headerBytes {
+			size = max(size, min(step*size, claimedBytes(d.buf)+pieceBytes))
+		}
+		d.move(size)
 	}
 	d.buf = append(d.buf, piece...)
 }
@@ -53,6 +61,16 @@ func (d *decoder) add(piece []byte) {
 // shrink frees the memory of the frames already decoded.
 func (d *decoder) shrink() {
 	if d.start > 0 {
-		d.buf, d.start = append([]byte(nil), d.buf[d.start:]...), 0
+		d.move(d.buffered())
+	}
+}
+
+// move takes what is not yet decoded to a buffer with room for size bytes.
+func (d *decoder) move(size int) {
+	old := d.lent
+	d.lent = buffer.Get(size)
+	d.buf, d.start = append(d.lent.Bytes, d.buf[d.start:]...), 0
+	if old != nil {
+		old.Release()
 	}
 }

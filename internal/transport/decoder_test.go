@@ -59,7 +59,7 @@ func TestDecoderFreesALargeFrame(t *testing.T) {
 	d.add((&frame{kind: kindReply, Message: Message{Body: noise(1 << 20)}}).appendTo(nil))
 	d.add([]byte{1})
 	must(d.next(new(frame)))
-	if d.shrink(); cap(d.buf) > headerBytes || d.buffered() != 1 {
+	if d.shrink(); cap(d.buf) > 1<<10 || d.buffered() != 1 {
 		t.Fatalf("%d bytes remain in a buffer of %d", d.buffered(), cap(d.buf))
 	}
 }

@@ -86,6 +86,12 @@ func (f *frame) appendTo(b []byte) []byte {
 	return append(b, f.Body...)
 }
 
+// claimedBytes returns the length of the frame whose header, which has passed decode,
+// starts b.
+func claimedBytes(b []byte) int {
+	return headerBytes + int(binary.LittleEndian.Uint32(b)) + int(binary.LittleEndian.Uint16(b[4:]))
+}
+
 // decode fills f from the frame that starts b, and returns its length, or 0 if
 // b holds only part of it. The body aliases b. A frame may hold at most limit
 // bytes after its header.

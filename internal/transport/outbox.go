@@ -1,5 +1,7 @@
 package transport
 
+import "github.com/granary/granary/internal/buffer"
+
 const (
 	// A request waits for room while its lane holds this much.
 	mainLaneBytes = 4 << 20
@@ -32,6 +34,7 @@ type outbox struct {
 }
 
 type bulkFrame struct {
+	whole  *buffer.Buffer
 	rest   []byte
 	oneWay bool
 }
@@ -40,14 +43,20 @@ type bulkFrame struct {
 type outgoing struct {
 	frame
 	// large is the encoding of a frame too large for the main lane.
-	large []byte
+	large *buffer.Buffer
 }
 
 // prepare copies a large message now, so that no lock is held meanwhile.
 func (f *outgoing) prepare() {
-	if size := f.size(); size > pieceBytes {
-		f.large = f.appendTo(make([]byte, 0, headerBytes+size))
+	if f.size() > pieceBytes {
+		f.large = f.encode()
 	}
+}
+
+func (f *outgoing) encode() *buffer.Buffer {
+	b := buffer.Get(headerBytes + f.size())
+	b.Bytes = f.appendTo(b.Bytes)
+	return b
 }
 
 func (o *outbox) isBulk(f *outgoing) bool {
@@ -76,10 +85,11 @@ func (o *outbox) add(f *outgoing) {
 		o.frames++
 		return
 	}
-	b := bulkFrame{rest: f.large, oneWay: f.kind == kindRequest && f.id == 0}
-	if b.rest == nil {
-		b.rest = f.appendTo(nil)
+	b := bulkFrame{whole: f.large, oneWay: f.kind == kindRequest && f.id == 0}
+	if b.whole == nil {
+		b.whole = f.encode()
 	}
+	b.rest = b.whole.Bytes
 	o.bulk = append(o.bulk, b)
 	o.bulkBytes += len(b.rest)
 	if b.oneWay {
@@ -102,6 +112,7 @@ func (o *outbox) take(spare []byte) []byte {
 			if b.oneWay {
 				o.bulkOneWays--
 			}
+			b.whole.Release()
 			o.bulk[0], o.bulk = bulkFrame{}, o.bulk[1:]
 		}
 	}
