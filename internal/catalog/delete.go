@@ -79,7 +79,7 @@ func (t *Table) Salvage(key string, fn func(*scheduler.Request) error) (ran bool
 	n := &probe{nudge{rejected: make(chan error, 1)}}
 	now := t.catalog.Scheduler.Now()
 	n.request.Init(context.Background(), &errandName, scheduler.Interleaved, now.Add(scheduler.DefaultTimeout), 0)
-	if t.Ensure(key, &Arrival{Placed: true}).Gate.Submit(&n.request, now, 0, n) {
+	if t.Ensure(key, &Arrival{Placed: true}).Gate.Submit(&n.request, now, 0, n).AtOnce() {
 		n.Run()
 	}
 	refusal := <-n.rejected

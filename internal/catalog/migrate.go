@@ -183,7 +183,7 @@ func (c *Catalog) Adopt(ctx context.Context, id ident.GrainID, bequest Bequest) 
 			n := &nudge{rejected: make(chan error, 1)}
 			now := c.Scheduler.Now()
 			n.request.Init(context.Background(), &nudgeName, scheduler.Interleaved, now.Add(scheduler.DefaultTimeout), 0)
-			if s.Gate.Submit(&n.request, now, 0, n) {
+			if s.Gate.Submit(&n.request, now, 0, n).AtOnce() {
 				n.Run()
 			}
 			select {

@@ -111,26 +111,25 @@ func (m *Method[G, A, R]) call(ctx context.Context, from *Origin, key string, ar
 	}
 	switch {
 	case refusal != nil:
+		v.refuse(key, refusal)
 	case out.OwnDeadline:
-		hop := &hop[G, A, R]{method: m, from: from, visit: v, args: args}
-		if refusal = slot.Gate.Enter(&hop.request, &out, &m.name, mode, size); refusal == nil {
-			if !via.bells.Mine().run(ctx, via.Pool, hop, &hop.bell, out.Left()) {
-				return results, m.unknown(key, scheduler.Why(ctx))
-			}
-			if refusal = hop.refusal; refusal == nil {
-				return hop.results, hop.outcome.err(from)
-			}
-			v = visit{} // the hop has ended it
+		hop := &hop[G, A, R]{method: m, from: from, key: key, visit: v, args: args}
+		if out.Hand(&hop.request, &m.name, mode); !hop.await(ctx, &out, &slot.Gate, size) {
+			return results, m.unknown(key, scheduler.Why(ctx))
+		}
+		if refusal = hop.refusal; refusal == nil {
+			return hop.results, hop.outcome.err(from)
 		}
 	default:
 		r := new(scheduler.Request)
-		if refusal = slot.Gate.Enter(r, &out, &m.name, mode, size); refusal == nil {
+		out.Hand(r, &m.name, mode)
+		if refusal = slot.Gate.Enter(r, &out, size); refusal == nil {
 			var o outcome
 			results = m.execute(r, &v, via, args, from, nil, &o)
 			return results, o.err(from)
 		}
+		v.refuse(key, refusal)
 	}
-	v.refuse(key, refusal)
 	to, moved := redirection(refusal)
 	if !moved {
 		return results, m.notRun(key, refusal)

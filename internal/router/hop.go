@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/granary/granary/internal/catalog"
-	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/scheduler"
 )
 
@@ -16,6 +14,7 @@ type hop[G, A, R any] struct {
 	request scheduler.Request
 	method  *Method[G, A, R]
 	from    *Origin
+	key     string
 	visit   visit
 	args    A
 	results R
@@ -25,21 +24,49 @@ type hop[G, A, R any] struct {
 	bell    *bell
 }
 
-func (h *hop[G, A, R]) Run() {
-	defer func() { h.bell.rung <- true }()
-	if h.refusal = h.request.Start(); h.refusal == nil {
-		h.results = h.method.execute(&h.request, &h.visit, h.from.router, h.args, h.from, nil, &h.outcome)
-	} else {
-		h.visit.refuse(catalog.Of(h.request.Seat()).ID().Key, h.refusal)
+// await brings the call to its gate, and reports whether it ended, or was taken out
+// of line, before ctx did.
+func (h *hop[G, A, R]) await(ctx context.Context, out *scheduler.Outgoing, gate *scheduler.Gate, bytes int) bool {
+	bells := h.from.router.bells.Mine()
+	h.bell = bells.get()
+	place := gate.Submit(&h.request, out.At, bytes, h)
+	if place.AtOnce() {
+		h.from.router.Pool.Go(h)
 	}
+	if bells.await(ctx, h.bell, out.Left()) {
+		return true
+	}
+	gate.Withdraw(place, scheduler.Why(ctx))
+	for len(h.bell.rung) > 0 {
+		if <-h.bell.rung {
+			return true
+		}
+	}
+	return false
+}
+
+// Run implements [scheduler.Task].
+func (h *hop[G, A, R]) Run() {
+	if err := h.request.Start(); err != nil {
+		h.Reject(err)
+		return
+	}
+	defer func() { h.bell.rung <- true }() // deferred, because the method may call runtime.Goexit
+	h.results = h.method.execute(&h.request, &h.visit, h.from.router, h.args, h.from, nil, &h.outcome)
+}
+
+// Reject implements [scheduler.Task].
+func (h *hop[G, A, R]) Reject(cause error) {
+	h.refusal = cause
+	h.visit.refuse(h.key, cause)
+	h.bell.rung <- true
 }
 
 // Watching a context costs a sixth of a hop, and most hops end within
 // microseconds. So a caller at first waits for its bell alone, and one clock for
 // many callers tells those that are still waiting, within a glance, to watch their
 // contexts too. A callee that ignores a cancellation thus keeps its caller for up
-// to a glance. A deadline is kept exactly, unless the call had to wait in line
-// until less than a glance before it.
+// to a glance. A deadline is kept exactly.
 const glance = time.Millisecond
 
 // A bell is rung with true when the call has ended, and with false after a glance.
@@ -87,12 +114,9 @@ func (bs *bells) ringWaiting() {
 	bs.waiting, bs.running = bs.waiting[:0], false
 }
 
-// run runs a call that will ring *own, and reports whether it ended before ctx did.
-// Left is the time until the deadline.
-func (bs *bells) run(ctx context.Context, pool *gopool.Pool, call gopool.Task, own **bell, left time.Duration) bool {
-	b := bs.get()
-	*own = b
-	pool.Go(call)
+// await reports whether the call ended before ctx did. Left is the time until the
+// deadline.
+func (bs *bells) await(ctx context.Context, b *bell, left time.Duration) bool {
 	ended := left > 4*glance && <-b.rung
 	for !ended {
 		select {

@@ -114,7 +114,7 @@ func (in *inbound) submit(key string, now scheduler.Instant) {
 		slot.FailSlowActivation(&in.request)
 	}
 	switch {
-	case !slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in):
+	case !slot.Gate.Submit(&in.request, now, len(in.body.Bytes), in).AtOnce():
 	case in.alone && in.served.method.describeMethod().pace.quick():
 		in.link.conn.RunAlone(in)
 	default:

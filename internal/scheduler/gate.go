@@ -84,30 +84,21 @@ var ErrClosed = errors.New("the activation has ended")
 // Init prepares a gate, which gets its first seat with its first call.
 func (g *Gate) Init(rules *Rules) { g.Rules = rules }
 
-// Enter prepares r as the call that out describes, and gives up its caller's turn. It
-// waits until r is open and the calling goroutine has the turn; the caller then runs
-// the method and calls [Request.Exit]. An error is the reason why r did not run.
-// Bytes is the size of its arguments.
-//
-// If the call has a deadline of its own, its caller may leave, and the turn is instead
-// reserved for [Request.Start].
-func (g *Gate) Enter(r *Request, out *Outgoing, method *string, mode Mode, bytes int) error {
-	r.Init(out.Context, method, mode, out.Deadline, out.Depth)
-	goroutine, at := goid.Get(), out.At
-	if out.OwnDeadline {
-		r.leaves, goroutine = true, handedOver
-	}
-	out.Yield()
+// Enter waits until r, which [Outgoing.Hand] has prepared, is open and the calling
+// goroutine has the turn. The caller then runs the method and calls [Request.Exit]. An
+// error is the reason why r did not run. Bytes is the size of its arguments.
+func (g *Gate) Enter(r *Request, out *Outgoing, bytes int) error {
+	goroutine := goid.Get()
 	g.mu.Lock()
-	if seat := g.freeSeat(r.mode, at); seat != nil {
-		seat.admit(r, goroutine, at)
+	if seat := g.freeSeat(r.mode, out.At); seat != nil {
+		seat.admit(r, goroutine, out.At)
 		g.mu.Unlock()
-		if r.leaves || g.scheduler.Lease.Holds(out.Now) {
+		if g.scheduler.Lease.Holds(out.Now) {
 			return nil
 		}
 		return r.check()
 	}
-	return g.wait(r, at, goroutine, bytes)
+	return g.wait(r, out.At, goroutine, bytes)
 }
 
 // wait is the rest of Enter. It releases the lock.
@@ -139,24 +130,37 @@ func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
 	err := t.err
 	t.request = nil
 	s.tickets.Put(t)
-	if err != nil || r.leaves {
+	if err != nil {
 		return err
 	}
 	return r.check()
 }
 
+// A Place is that of a submitted request in line.
+type Place struct{ ticket *ticket }
+
+// AtOnce reports whether the request was admitted without joining the line.
+func (p Place) AtOnce() bool { return p.ticket == nil }
+
 // Submit admits r in its turn, without waiting for that. If that is at once, it
-// returns true and leaves the running of task to its caller.
-func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) (admitted bool) {
+// leaves the running of task to its caller.
+func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) (p Place) {
 	g.mu.Lock()
-	seat := g.freeSeat(r.mode, now)
-	if seat != nil {
+	if seat := g.freeSeat(r.mode, now); seat != nil {
 		seat.admit(r, handedOver, now)
 	} else {
-		g.join(&ticket{request: r, since: now, bytes: bytes, task: task})
+		p.ticket = &ticket{request: r, since: now, bytes: bytes, task: task}
+		g.join(p.ticket)
 	}
 	g.mu.Unlock()
-	return seat != nil
+	return p
+}
+
+// Withdraw rejects a submitted request, unless it has been admitted or rejected.
+func (g *Gate) Withdraw(p Place, cause error) {
+	if p.ticket != nil {
+		g.withdraw(p.ticket, cause)
+	}
 }
 
 // freeSeat returns a seat that a new call can take without passing anyone.

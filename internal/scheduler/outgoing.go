@@ -153,6 +153,13 @@ func endsWith(ctx context.Context, r *Request) bool {
 	return true
 }
 
+// Hand prepares r as the call, and gives up the caller's turn.
+func (o *Outgoing) Hand(r *Request, method *string, mode Mode) {
+	r.Init(o.Context, method, mode, o.Deadline, o.Depth)
+	r.leaves = o.OwnDeadline
+	o.Yield()
+}
+
 // HasTurn reports whether the caller must call Resume before it goes on.
 func (o *Outgoing) HasTurn() bool { return o.turn != nil || o.baton != nil }
 

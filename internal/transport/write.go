@@ -117,7 +117,7 @@ func (c *Conn) writeAll() error {
 		c.takeBatch()
 		c.mu.Unlock()
 
-		for part := range slices.Chunk(c.batch, keptBufferBytes/2) {
+		for part := range slices.Chunk(c.batch, 2*pieceBytes) {
 			if _, err := c.link.push(c.stream, part); err != nil {
 				return err
 			}
