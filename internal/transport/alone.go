@@ -68,7 +68,7 @@ func (c *Conn) serveAlone(t Task) {
 		c.mu.Lock()
 		mine := c.turn.take()
 		c.mu.Unlock()
-		if !mine || !c.readAll() {
+		if !mine || !c.readExpected() {
 			return
 		}
 		t = c.vacate()
@@ -140,9 +140,15 @@ func (c *Conn) readReply(ctx context.Context, id uint64) {
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, func() { c.giveUp(id, ctx.Err()) })()
 	}
-	if c.readAll() {
+	if c.readExpected() {
 		c.vacate()
 	}
+}
+
+// readExpected is readAll for one who has just written, and expects a frame in return.
+func (c *Conn) readExpected() bool {
+	c.link.poller.expecting = true
+	return c.readAll()
 }
 
 // interrupt wakes the caller of r if it is reading. It needs c.mu.

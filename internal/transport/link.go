@@ -29,6 +29,9 @@ type link struct {
 	// cannot be done.
 	try func([]byte) int
 
+	// Only the holder of the read turn uses this.
+	poller poller
+
 	// holding is set before the link is shared.
 	holding bool
 	// mu is needed because TLS also writes from the reader: alerts, key updates.
@@ -40,7 +43,16 @@ type link struct {
 	sent int
 }
 
-func newLink(socket net.Conn) *link { return &link{Conn: socket, try: tryWriter(socket)} }
+func newLink(socket net.Conn) *link {
+	return &link{Conn: socket, try: tryWriter(socket), poller: newPoller(socket)}
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	if n := l.poller.read(p); n > 0 {
+		return n, nil
+	}
+	return l.Conn.Read(p)
+}
 
 func (l *link) Write(p []byte) (int, error) {
 	if !l.holding {

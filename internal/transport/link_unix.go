@@ -10,6 +10,15 @@ import (
 // tryWriter returns a function, not safe for concurrent use, that writes as much
 // as the socket takes at once. It leaves errors for a blocking write to meet.
 func tryWriter(socket net.Conn) func([]byte) int {
+	return withoutWaiting(socket, syscall.RawConn.Write, syscall.Write)
+}
+
+// tryReader is tryWriter's counterpart.
+func tryReader(socket net.Conn) func([]byte) int {
+	return withoutWaiting(socket, syscall.RawConn.Read, syscall.Read)
+}
+
+func withoutWaiting(socket net.Conn, hold func(syscall.RawConn, func(uintptr) bool) error, move func(int, []byte) (int, error)) func([]byte) int {
 	sc, ok := socket.(syscall.Conn)
 	if !ok {
 		return nil
@@ -18,16 +27,16 @@ func tryWriter(socket net.Conn) func([]byte) int {
 	if err != nil {
 		return nil
 	}
-	// Shared by the two closures, so that a write allocates nothing.
+	// Shared by the two closures, so that a call allocates nothing.
 	var data []byte
-	var written int
-	write := func(fd uintptr) (done bool) {
-		written, _ = syscall.Write(int(fd), data)
+	var moved int
+	once := func(fd uintptr) (done bool) {
+		moved, _ = move(int(fd), data)
 		return true
 	}
 	return func(p []byte) int {
-		data, written = p, 0
-		_ = raw.Write(write)
-		return max(written, 0)
+		data, moved = p, 0
+		_ = hold(raw, once)
+		return max(moved, 0)
 	}
 }
