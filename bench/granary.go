@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/collections"
@@ -50,8 +50,15 @@ func (g *serviceGrain) Sum(_ context.Context, items []item) (total int64, _ erro
 
 func (g *serviceGrain) Echo(_ context.Context, payload []byte) ([]byte, error) {
 	g.count()
+	if echoWork > 0 {
+		for began := time.Now(); time.Since(began) < echoWork; {
+		}
+	}
 	return payload, nil
 }
+
+// echoWork is that of this process's row.
+var echoWork time.Duration
 
 func (g *serviceGrain) Revise(_ context.Context, o order) (order, error) {
 	g.count()
@@ -104,18 +111,13 @@ func startGranary(s setup) (*node, error) {
 	if s.client && !s.serving {
 		return startClient(s)
 	}
+	echoWork = s.work
 	silo, stop, err := startSilo(s)
 	if err != nil {
 		return nil, err
 	}
 	if s.operation != nil {
 		return startOperation(s, silo, stop)
-	}
-	// Lapses mean something only if the silo was well before.
-	if s.serving && s.arrivals.strains() {
-		if health := silo.Health(context.Background()); !health.Ready {
-			return nil, fmt.Errorf("the silo is not ready: %v", health.Checks)
-		}
 	}
 	stored := func() (int64, error) {
 		if err := stop(); err != nil {

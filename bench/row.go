@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 var rows = slices.Concat(targetRows, wideRows, tailRows)
@@ -41,7 +42,8 @@ type row struct {
 	batch       int      // if set, one call stands for this many in the figure
 	cancellable bool     // each call has a context that can be cancelled
 	reentrant   bool
-	client      bool // the callers' process is a client, not a silo
+	work        time.Duration // how long echo keeps a core busy
+	client      bool          // the callers' process is a client, not a silo
 	observed    observation
 	arrivals    *arrivals // if set, calls come on a schedule
 	types       int       // if set, a call runs the generator on this many grain types

@@ -25,6 +25,20 @@ var tailRows = varied([]*row{
 			"Memory is live heap and stacks, and has levelled off if its last third is near 100%.",
 	},
 	{
+		name: "overload-busy", callers: 256, grains: 1000, hosts: otherProcess, beside: []*contender{}, deadline: true,
+		method: echo, payload: 16, work: 100 * time.Microsecond,
+		arrivals: &arrivals{share: 2, patience: 100 * time.Millisecond, windows: 10},
+		metric:   usefulShare, target: target{factor: 0.8},
+		note: "`overload` with 100 µs of work in each call, so that the silo is what is overloaded, and not its caller.",
+	},
+	{
+		name: "overload-hot", callers: 256, grains: 1, hosts: otherProcess, beside: []*contender{}, deadline: true,
+		method: echo, payload: 16, work: 100 * time.Microsecond,
+		arrivals: &arrivals{share: 2, patience: 100 * time.Millisecond, windows: 10},
+		metric:   usefulShare, target: target{factor: 0.8},
+		note: "`overload-busy` on one grain.",
+	},
+	{
 		name: "tail-quiet", callers: 1, grains: 1000, hosts: otherProcess, method: echo, payload: 16, beside: closestPeer,
 		arrivals: &arrivals{rate: 2000, windows: 5}, metric: scheduledP99,
 		note: "The p99 of 2,000 small calls a second.",

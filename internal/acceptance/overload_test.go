@@ -225,3 +225,36 @@ func TestIdleActivationFitsItsBudget(t *testing.T) {
 		t.Fatalf("%d bytes for each idle activation, and %d goroutines in all", each, runtime.NumGoroutine())
 	}
 }
+
+func TestLastingOverloadStillAnswersInTime(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		const work, patience = 10 * time.Millisecond, 400 * time.Millisecond
+		busy := w.s(func(context.Context, *puppet) error { time.Sleep(work); return nil })
+		check(t, w.puppet("p").Do(t.Context(), nothing))
+		offer := func(calls int, apart time.Duration) (answered, shed int) {
+			var results []<-chan error
+			for range calls {
+				results = append(results, start(func() error {
+					ctx, cancel := context.WithTimeout(t.Context(), patience)
+					defer cancel()
+					return w.puppet("p").Do(ctx, busy)
+				}))
+				time.Sleep(apart)
+			}
+			for _, result := range results {
+				if err := <-result; err == nil {
+					answered++
+				} else if errors.Is(err, granary.ErrOverloaded) && errors.Is(err, granary.ErrNotRun) {
+					shed++
+				}
+			}
+			return answered, shed
+		}
+		if answered, shed := offer(600, work/2); answered < 300 || shed < 200 {
+			t.Errorf("at twice the peak, %d of 600 calls were answered and %d shed", answered, shed)
+		}
+		time.Sleep(time.Second)
+		answered, _ := offer(39, 0)
+		wantEqual(t, "answers to a burst that only just fits", answered, 39)
+	})
+}

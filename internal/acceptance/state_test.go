@@ -213,3 +213,14 @@ func TestClearAndRollbackLeaveWhatAFreshActivationWouldHave(t *testing.T) {
 		w.wantEvents(t, "half-way map[initial:1]")
 	})
 }
+
+func TestReadOnlyMethodCannotWrite(t *testing.T) {
+	everyWay(t, setUp{puppets: []granary.HostOption{granary.Reentrant()}}, func(t *testing.T, w *world) {
+		check(t, w.puppet("p").Do(t.Context(), w.s(increment)))
+		wantError(t, w.puppet("p").Read(t.Context(), w.s(increment)), granary.ErrUnknownOutcome, "Read is marked //granary:readonly")
+		check(t, w.puppet("p").Read(t.Context(), w.s(func(_ context.Context, p *puppet) error {
+			wantEqual(t, "the count", p.tally.Value.N, 1)
+			return nil
+		})))
+	})
+}

@@ -30,6 +30,8 @@ import (
 type Spec struct {
 	Name      string
 	Reentrant bool
+	// ReadOnly holds the methods that are marked so.
+	ReadOnly map[string]bool
 	// Workers is the size of a stateless worker's pool, and 0 for other grains.
 	Workers     int
 	IdleTimeout time.Duration

@@ -173,7 +173,13 @@ func (a *Activation) Commit(name string, write func(*persist.Journal, ident.Grai
 	if a.slot.deleted.Load() {
 		return fault.NotRun("granary: state %s of %v: %w", name, a.ID(), errDeleted)
 	}
-	err := write(a.catalog().Journal, a.ID())
+	var err error
+	if method := a.Seat.Running(); a.slot.table().ReadOnly[method] {
+		// The runtime repeats such calls, so the write could apply twice.
+		err = fault.NotRun("granary: state %s of %v: %s is marked //granary:readonly, so it cannot write", name, a.ID(), method)
+	} else {
+		err = write(a.catalog().Journal, a.ID())
+	}
 	if err != nil {
 		a.catalog().Logger.Warn("write failed, so the activation is discarded", "grain", a.ID(), "state", name, "error", err)
 		a.Discard(err)

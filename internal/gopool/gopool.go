@@ -4,8 +4,10 @@ package gopool
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+	"time"
 )
 
 // A Task is work for one goroutine.
@@ -22,6 +24,16 @@ type Pool struct{ crews Striped[crew] }
 
 // Go runs t on another goroutine. It never blocks.
 func (p *Pool) Go(t Task) { p.crews.Mine().add(t) }
+
+// Queued returns how many tasks have yet to start, which are many only if every core is busy.
+func (p *Pool) Queued() (n int) {
+	for c := range p.crews.All {
+		c.mu.Lock()
+		n += len(c.queue) - c.next
+		c.mu.Unlock()
+	}
+	return n
+}
 
 // Trim ends the goroutines that have been idle since the last Trim.
 func (p *Pool) Trim() {
@@ -51,6 +63,8 @@ type crew struct {
 	next  int
 	// summoned is set while a goroutine is on its way to the queue.
 	summoned bool
+	// tired is set when a goroutine has stopped because its shift was over.
+	tired bool
 	// idle is a stack, so that the same few goroutines stay warm.
 	idle []chan struct{}
 	// unused counts the bottom of the stack that no task has needed since Trim.
@@ -89,14 +103,33 @@ func (c *crew) unlockAndSummon() {
 	wake <- struct{}{}
 }
 
+// A shift is how long a goroutine goes on taking tasks. Go runs a goroutine that was just
+// woken before all others, so a crew that is never out of work would starve those that
+// read and write connections. After a shift, the successor first lets them run.
+const shift = 500 * time.Microsecond
+
 func (c *crew) work() {
 	defer c.retire() // deferred, because a task may call runtime.Goexit
 	wake := make(chan struct{}, 1)
 	for wanted := true; wanted; _, wanted = <-wake {
 		c.mu.Lock()
+		if c.tired {
+			c.tired = false
+			c.mu.Unlock()
+			runtime.Gosched()
+			c.mu.Lock()
+		}
 		c.summoned = false
+		var began time.Time
 		for c.next < len(c.queue) {
+			if !began.IsZero() && time.Since(began) > shift {
+				c.tired = true
+				break
+			}
 			t := c.take()
+			if began.IsZero() && c.next < len(c.queue) { // a lone task needs no clock
+				began = time.Now()
+			}
 			c.unlockAndSummon()
 			t.Run()
 			c.mu.Lock()

@@ -16,6 +16,7 @@ type hop[G, A, R any] struct {
 	from    *Origin
 	key     string
 	visit   visit
+	arrived scheduler.Instant
 	args    A
 	results R
 	outcome outcome
@@ -28,7 +29,7 @@ type hop[G, A, R any] struct {
 // of line, before ctx did.
 func (h *hop[G, A, R]) await(ctx context.Context, out *scheduler.Outgoing, gate *scheduler.Gate, bytes int) bool {
 	bells := h.from.router.bells.Mine()
-	h.bell = bells.get()
+	h.bell, h.arrived = bells.get(), out.At
 	place := gate.Submit(&h.request, out.At, bytes, h)
 	if place.AtOnce() {
 		h.from.router.Pool.Go(h)
@@ -47,7 +48,7 @@ func (h *hop[G, A, R]) await(ctx context.Context, out *scheduler.Outgoing, gate 
 
 // Run implements [scheduler.Task].
 func (h *hop[G, A, R]) Run() {
-	if err := h.request.Start(); err != nil {
+	if err := h.request.StartCall(h.arrived); err != nil {
 		h.Reject(err)
 		return
 	}

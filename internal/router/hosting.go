@@ -155,8 +155,14 @@ func (r *Router) Indexes() map[string][]*index.Hosted {
 func (r *Router) Specs(registry func(*Hosting) catalog.Registry) []*catalog.Spec {
 	var specs []*catalog.Spec
 	for _, h := range r.Hostings {
+		readOnly := map[string]bool{}
+		for _, m := range h.Methods {
+			s := m.describeMethod()
+			readOnly[s.name] = s.ReadOnly
+		}
 		specs = append(specs, &catalog.Spec{
-			Name: h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
+			ReadOnly: readOnly,
+			Name:     h.Type.Name, Reentrant: h.Reentrant, Workers: h.Workers, IdleTimeout: h.IdleTimeout,
 			Placement: h.Placement, Registry: registry(h), Indexes: h.Indexes, Upgrades: h.Upgrades,
 			Construct: func(a *catalog.Activation) catalog.Instance { return h.Construct(r, a) },
 		})

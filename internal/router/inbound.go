@@ -28,11 +28,11 @@ type inbound struct {
 	served served
 	visit  visit
 	// body is a copy of the call, whose arguments start at args.
-	body            *buffer.Buffer
-	args            int
-	began, deadline scheduler.Instant
-	claim           claim
-	oneWay          bool
+	body                     *buffer.Buffer
+	args                     int
+	arrived, began, deadline scheduler.Instant
+	claim                    claim
+	oneWay                   bool
 	// alone is set if the call came over a connection by itself.
 	alone bool
 }
@@ -77,7 +77,7 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 	if l.router.observed() {
 		in.visit.begin(l.router, in.served.hosted, s, time.Now())
 	}
-	in.deadline, in.body, in.args, in.claim = now.Add(h.timeout), buffer.Of(body), args, h.claim
+	in.arrived, in.deadline, in.body, in.args, in.claim = now, now.Add(h.timeout), buffer.Of(body), args, h.claim
 	in.request.Init(parent, &s.name, in.served.fixedMode(s), in.deadline, h.depth)
 	in.request.CallerLeaves()
 	if in.link.conn != nil && !in.oneWay {
@@ -165,7 +165,7 @@ func (in *inbound) Cancel() {
 
 // Run implements [scheduler.Task].
 func (in *inbound) Run() {
-	if err := in.request.Start(); err != nil {
+	if err := in.request.StartCall(in.arrived); err != nil {
 		in.Reject(err)
 		return
 	}

@@ -96,7 +96,7 @@ func (g *Gate) Enter(r *Request, out *Outgoing, bytes int) error {
 		if g.scheduler.Lease.Holds(out.Now) {
 			return nil
 		}
-		return r.check()
+		return r.check(out.At)
 	}
 	return g.wait(r, out.At, goroutine, bytes)
 }
@@ -133,7 +133,7 @@ func (g *Gate) wait(r *Request, at Instant, goroutine int64, bytes int) error {
 	if err != nil {
 		return err
 	}
-	return r.check()
+	return r.check(at)
 }
 
 // A Place is that of a submitted request in line.
@@ -145,6 +145,7 @@ func (p Place) AtOnce() bool { return p.ticket == nil }
 // Submit admits r in its turn, without waiting for that. If that is at once, it
 // leaves the running of task to its caller.
 func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) (p Place) {
+	g.scheduler.noteArrival(now)
 	g.mu.Lock()
 	if seat := g.freeSeat(r.mode, now); seat != nil {
 		seat.admit(r, handedOver, now)
@@ -218,9 +219,7 @@ func (g *Gate) count(t *ticket) error {
 	s := g.scheduler
 	if g.queue == nil {
 		g.queue = &queue{id: newRank(g.maxSeats > 1)}
-		s.mu.Lock()
-		s.crowded[g] = struct{}{}
-		s.mu.Unlock()
+		s.crowded.Mine().add(g)
 	}
 	q, limits := g.queue, &s.Limits
 	q.latest = t.since
@@ -354,8 +353,9 @@ func (g *Gate) wantsSeat(starting int) bool {
 	return q != nil && q.calls > starting && !q.empty() && (q.summoned == nil || g.seats == nil)
 }
 
-// expire rejects the waiting calls that nobody wants any more.
-func (g *Gate) expire(now Instant) {
+// expire rejects the waiting calls that nobody wants any more, and reports whether the
+// gate keeps its queue.
+func (g *Gate) expire(now Instant) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for t := range tickets(g.waiting()...) {
@@ -370,10 +370,8 @@ func (g *Gate) expire(now Instant) {
 	g.pumpAll()
 	if g.queue != nil && g.queue.calls == 0 {
 		g.queue = nil
-		g.scheduler.mu.Lock()
-		delete(g.scheduler.crowded, g)
-		g.scheduler.mu.Unlock()
 	}
+	return g.queue != nil
 }
 
 func (g *Gate) timedOut() error {

@@ -130,6 +130,16 @@ func (s *Seat) Discard(cause error) bool {
 	return true
 }
 
+// Running returns the method of the request that has the turn, or "".
+func (s *Seat) Running() string {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	if s.running == nil {
+		return ""
+	}
+	return *s.running.method
+}
+
 // Vacant reports whether no request is open.
 func (s *Seat) Vacant() bool {
 	s.gate.mu.Lock()

@@ -15,8 +15,6 @@ package scheduler
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,22 +76,25 @@ type Scheduler struct {
 	// coarse is the time of the last sweep, for those who must not pay for
 	// reading the clock.
 	coarse atomic.Int64
+	// arrived is about when the last call was submitted.
+	arrived atomic.Int64
 
 	_ [64]byte // keeps what waiting calls write off the line that every call reads
 
 	waitingCalls, waitingBytes atomic.Int64
 	tickets                    sync.Pool
 
-	mu      sync.Mutex
-	crowded map[*Gate]struct{} // the gates that have a queue
-	chases  chases
+	crowded gopool.Striped[crowd]
+
+	mu     sync.Mutex
+	chases chases
 	// stacks serves deadlock probes, and shown serves operators.
 	stacks, shown atomic.Pointer[recentStacks]
 }
 
 // New returns a Scheduler whose owner calls [Scheduler.Sweep] on time.
 func New(config Config) *Scheduler {
-	s := &Scheduler{Config: config, epoch: time.Now(), crowded: map[*Gate]struct{}{}}
+	s := &Scheduler{Config: config, epoch: time.Now()}
 	s.tickets.New = func() any { return &ticket{wake: make(chan bool, 2)} }
 	return s
 }
@@ -113,12 +114,34 @@ func (s *Scheduler) Sweep() {
 	now := s.Now()
 	s.coarse.Store(int64(now))
 	s.mu.Lock()
-	gates := slices.Collect(maps.Keys(s.crowded))
 	s.chases.age(now)
 	s.mu.Unlock()
 	s.forgetStacks(now)
-	for _, g := range gates {
-		g.expire(now)
-		g.suspect(now)
+	for c := range s.crowded.All {
+		for _, g := range c.takeAll() {
+			if g.expire(now) {
+				c.add(g)
+				g.suspect(now)
+			}
+		}
 	}
+}
+
+// A crowd lists gates that have a queue.
+type crowd struct {
+	mu    sync.Mutex
+	gates []*Gate
+}
+
+func (c *crowd) add(g *Gate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gates = append(c.gates, g)
+}
+
+func (c *crowd) takeAll() (gates []*Gate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gates, c.gates = c.gates, nil
+	return gates
 }

@@ -14,7 +14,10 @@ var ErrNoTurn = errors.New("this goroutine does not have the grain's turn: " +
 
 // Start moves the turn of a request that was admitted elsewhere to the calling
 // goroutine. After an error the request has been ended, and must not run.
-func (r *Request) Start() error {
+func (r *Request) Start() error { return r.StartCall(never) }
+
+// StartCall is Start for a call that arrived at the given time, and so may be shed.
+func (r *Request) StartCall(arrived Instant) error {
 	s := r.seat
 	s.gate.mu.Lock()
 	r.goroutine = goid.Get()
@@ -23,12 +26,12 @@ func (r *Request) Start() error {
 		r.deadline = s.gate.scheduler.Now().Add(DefaultTimeout)
 	}
 	s.gate.mu.Unlock()
-	return r.check()
+	return r.check(arrived)
 }
 
 // check ends a request that has just got its first turn after a wait, if it may
 // no longer run.
-func (r *Request) check() error {
+func (r *Request) check(arrived Instant) error {
 	s, now := r.seat.gate.scheduler, time.Now()
 	var err error
 	if !s.Lease.Holds(now) {
@@ -38,7 +41,10 @@ func (r *Request) check() error {
 	if r.seat.Err() != nil {
 		err = ErrClosed
 	} else if err == nil {
-		err = r.expired(s.At(now))
+		at := s.At(now)
+		if err = r.expired(at); err == nil && arrived != never && r.givesWay(arrived, at) {
+			err = errShed
+		}
 	}
 	if err != nil {
 		r.Exit()
