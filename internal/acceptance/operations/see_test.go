@@ -111,7 +111,8 @@ func TestRatesSurviveRestartsAndMissedReadings(t *testing.T) {
 		}
 		w.on(0, "a")
 		w.on(1, "b")
-		want(t, "at first", callsAfter("b", 500), 502)
+		check(t, GetTill(w.client, "a").Work(ctx, 0)) // so that the client need not ask the silo that will be silent
+		want(t, "at first", callsAfter("b", 500), 503)
 
 		w.Network().Partition(w.HostOf(w.client), w.HostOf(w.Silo(1)))
 		want(t, "with a silo silent", callsAfter("a", 3), 3)
