@@ -2,12 +2,12 @@ package admin
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/granary/granary/internal/hostname"
 	"github.com/granary/granary/internal/ident"
 )
 
@@ -33,7 +33,7 @@ func (g guard) site(next http.Handler) http.Handler {
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cache-Control", "no-store")
-		if host := hostName(r.Host); !g.knows(host) {
+		if host := hostname.Of(r.Host); !g.knows(host) {
 			http.Error(w, fmt.Sprintf("The dashboard does not answer to the name %s. If that name is yours, add it to Hosts (or --host).",
 				ident.Printable(host)), http.StatusMisdirectedRequest)
 			return
@@ -87,23 +87,14 @@ func (g guard) check(r *http.Request) *problem {
 
 const actionHeader = "Granary-Action"
 
-// hostName returns the host of host or host:port, as names are compared.
-func hostName(hostPort string) string {
-	host, _, err := net.SplitHostPort(hostPort)
-	if err != nil {
-		host = strings.Trim(hostPort, "[]")
-	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
-}
-
 func parseHosts(written []string) ([]string, error) {
 	var hosts []string
 	for _, host := range written {
 		host = strings.TrimSpace(host)
-		if hostName(host) == "" || strings.ContainsAny(host, "/*@, ") {
+		if hostname.Of(host) == "" || strings.ContainsAny(host, "/*@, ") {
 			return nil, fmt.Errorf(`%s is not a host name, such as "ops.example.com"`, ident.Printable(host))
 		}
-		hosts = append(hosts, hostName(host))
+		hosts = append(hosts, hostname.Of(host))
 	}
 	return hosts, nil
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/hostname"
 )
 
 // Config describes a dashboard on a port of its own. The zero value is safe.
@@ -71,7 +72,7 @@ func Serve(c granary.Caller, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid Config.Listen: %w", err)
 	}
-	handler, err := newHandler(c, guard{hosts: append(hosts, hostName(host)), readOnly: cfg.ReadOnly, authorize: requireToken(token)})
+	handler, err := newHandler(c, guard{hosts: append(hosts, hostname.Of(host)), readOnly: cfg.ReadOnly, authorize: requireToken(token)})
 	if err != nil {
 		return nil, err
 	}

@@ -7,11 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/hostname"
 	"github.com/granary/granary/internal/ident"
 )
 
@@ -93,14 +93,10 @@ func (h *handler) mayBeRebound(r *http.Request) bool {
 	if local == nil || !local.IP.IsLoopback() {
 		return false
 	}
-	name := hostName(r.Host)
+	name := hostname.Of(r.Host)
 	if name == "localhost" || strings.HasSuffix(name, ".localhost") || slices.Contains(h.Hosts, name) {
 		return false
 	}
 	_, err := netip.ParseAddr(name)
 	return err != nil
-}
-
-func hostName(hostPort string) string {
-	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: hostPort}).Hostname(), "."))
 }

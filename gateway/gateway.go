@@ -20,6 +20,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/codec"
+	"github.com/granary/granary/internal/hostname"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/jsoncall"
 	"github.com/granary/granary/internal/router"
@@ -109,7 +110,7 @@ func (c Config) withDefaults() Config {
 	c.Title, c.Version = cmp.Or(c.Title, "Grains"), cmp.Or(c.Version, "1")
 	c.Hosts = slices.Clone(c.Hosts)
 	for i, host := range c.Hosts {
-		c.Hosts[i] = hostName(strings.TrimSpace(host))
+		c.Hosts[i] = hostname.Of(strings.TrimSpace(host))
 	}
 	return c
 }
