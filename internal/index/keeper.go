@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
 )
@@ -204,8 +205,8 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 			return p.Complete, err
 		}
 		// Resting as long as it worked leaves the store to the grains half the time.
-		if err := sleep(ctx, max(time.Since(began), shortestRest)); err != nil {
-			return false, err
+		if !pause.For(ctx, max(time.Since(began), shortestRest)) {
+			return false, ctx.Err()
 		}
 	}
 }
@@ -214,13 +215,4 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 func (k *Keeper) leftTo(filler string) bool {
 	return filler != k.Self.String() &&
 		slices.ContainsFunc(k.view.Load().Members, func(m membership.Member) bool { return m.ID.String() == filler })
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

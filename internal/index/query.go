@@ -9,6 +9,7 @@ import (
 	"github.com/granary/granary/internal/cursor"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
 )
@@ -73,8 +74,8 @@ func (x *Index) Find(ctx context.Context, source Source, span Span, text string,
 			return Page{}, x.incomplete(p, source.Members.View())
 		default:
 			token = 0
-			if err := sleep(ctx, pollEvery); err != nil {
-				return Page{}, fmt.Errorf("%w: %w", err, x.incomplete(p, source.Members.View()))
+			if !pause.For(ctx, pollEvery) {
+				return Page{}, fmt.Errorf("%w: %w", ctx.Err(), x.incomplete(p, source.Members.View()))
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 // fencesAtOnce bounds the fences that one silo deletes in parallel.
@@ -90,7 +91,7 @@ func (drv *driver) perform(fx effects) {
 		drv.start(func() event {
 			err := drv.drop(fx.drop)
 			if drv.note(&drv.drops, err); err != nil {
-				sleep(drv.life, storeRetry)
+				pause.For(drv.life, storeRetry)
 			}
 			return func(time.Time) { d.onDropped() }
 		})

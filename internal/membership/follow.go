@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/granary/granary/internal/pause"
 )
 
 // View returns the newest view that OnView has received, or an empty one,
@@ -86,7 +88,7 @@ func (n *Node) follow(read func() error) {
 			close(waiting.done)
 		}
 		if err != nil {
-			sleep(n.open, storeRetry)
+			pause.For(n.open, storeRetry)
 			continue
 		}
 		poll.Reset(beatEvery)

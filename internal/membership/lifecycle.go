@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/store"
 )
 
@@ -148,7 +149,7 @@ func (n *Node) fenceSelf(ctx context.Context) error {
 		if err == nil || errors.Is(err, store.ErrClosed) {
 			return err
 		}
-		if !sleep(ctx, backoff(firstRetry, failures)) {
+		if !pause.For(ctx, backoff(firstRetry, failures)) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}
@@ -177,7 +178,7 @@ func (n *Node) amend(ctx context.Context, plan func(*roster) (c change, needed b
 func (n *Node) attempt(ctx context.Context, p proposal, failures int) error {
 	err := n.commit(ctx, p)
 	if err != nil {
-		sleep(ctx, time.Millisecond+rand.N(backoff(4*time.Millisecond, failures)))
+		pause.For(ctx, time.Millisecond+rand.N(backoff(4*time.Millisecond, failures)))
 	}
 	if readErr := n.catchUp(ctx); err == nil || hopeless(readErr) {
 		return readErr

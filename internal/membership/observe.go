@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/store"
 )
 
@@ -31,7 +32,7 @@ func (n *Node) observe() error {
 	if current == nil {
 		current = new(roster)
 	} else if len(current.Entries) == 0 {
-		sleep(n.open, storeRetry) // every call that waits for a silo asks for reads
+		pause.For(n.open, storeRetry) // every call that waits for a silo asks for reads
 	}
 	rosters, err := n.ledger.since(n.open, current)
 	if errors.Is(err, errReplaced) {
@@ -68,7 +69,7 @@ func (n *Node) heedSuspects() {
 			return
 		}
 		n.behind.raise()
-		sleep(n.open, storeRetry)
+		pause.For(n.open, storeRetry)
 		for len(n.suspects) > 1 {
 			<-n.suspects
 		}

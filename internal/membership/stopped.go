@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/store"
 )
 
@@ -51,7 +52,7 @@ func ConfirmStopped(ctx context.Context, control store.Table, cluster string) (*
 		s.beats[seen.id] = seen.version
 	}
 	for ; wait > 0; wait -= storeRetry {
-		sleep(ctx, storeRetry)
+		pause.For(ctx, storeRetry)
 		if err := s.Check(ctx); err != nil {
 			return nil, err
 		}
