@@ -58,18 +58,13 @@ func serve(ctx context.Context, silo *granary.Silo) error {
 		fmt.Fprintln(w, count)
 	})
 
-	listener, err := net.Listen("tcp", cmp.Or(os.Getenv("HTTP_LISTEN"), "127.0.0.1:8080"))
-	if err != nil {
-		return fmt.Errorf("HTTP_LISTEN: %w", err)
-	}
-	fmt.Printf("http://%v\n", listener.Addr())
-	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadHeaderTimeout: 10 * time.Second}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		return server.Shutdown(context.WithoutCancel(ctx))
-	}
+	return granary.ListenAndServe(ctx, &http.Server{
+		Addr:              cmp.Or(os.Getenv("HTTP_LISTEN"), "127.0.0.1:8080"),
+		Handler:           http.NewCrossOriginProtection().Handler(mux),
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext: func(l net.Listener) context.Context {
+			fmt.Printf("http://%v\n", l.Addr()) // with port 0, only now is the address known
+			return context.Background()
+		},
+	})
 }
