@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"runtime/metrics"
@@ -34,17 +35,23 @@ const healthPatience = time.Second
 func (s *Service) vitals(ctx context.Context, _ struct{}) (Vitals, error) {
 	ctx, cancel := context.WithTimeout(ctx, healthPatience)
 	defer cancel()
-	heap := [...]metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(heap[:])
 	v := Vitals{
 		Uptime: time.Since(s.Started), Checks: s.Health(ctx), Activations: map[string]int{},
 		WaitingCalls: s.Catalog.Scheduler.Waiting(), Deadlocks: s.Deadlocks.Total(),
-		HeapBytes: heap[0].Value.Uint64(), MemoryUsed: s.Catalog.MemoryUsed(), Goroutines: runtime.NumGoroutine(),
+		HeapBytes: heapBytes(), MemoryUsed: s.Catalog.MemoryUsed(), Goroutines: runtime.NumGoroutine(),
 	}
 	for _, t := range s.tables {
 		v.Activations[t.Name] = t.Activations()
 	}
 	return v, nil
+}
+
+// heapBytes returns the live heap. Until the first collection has measured that,
+// all that was allocated stands in for it.
+func heapBytes() uint64 {
+	heap := [...]metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(heap[:])
+	return cmp.Or(heap[0].Value.Uint64(), heap[1].Value.Uint64())
 }
 
 // WatchFor is how long a reading keeps the meter on.

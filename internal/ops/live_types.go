@@ -53,8 +53,9 @@ type SiloStatus struct {
 	ActivationsByType map[string]int `json:"activationsByType"`
 	WaitingCalls      int            `json:"waitingCalls"`
 	Deadlocks         int64          `json:"deadlocks"`
-	// HeapBytes is the process's live heap as of its last collection. MemoryUsed is
-	// that as a share of the size at which grains are shed, or 0 without a limit.
+	// HeapBytes is the process's live heap as of its last collection, or its whole heap
+	// before the first. MemoryUsed is the live heap as a share of the size at which
+	// grains are shed, or 0 without a limit.
 	HeapBytes  uint64  `json:"heapBytes"`
 	MemoryUsed float64 `json:"memoryUsed"`
 	Goroutines int     `json:"goroutines"`
