@@ -16,6 +16,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/ops"
 	"github.com/granary/granary/internal/transfer"
+	"github.com/granary/granary/store/storeurl"
 )
 
 // The exit codes, which docs/cli.md lists.
@@ -57,7 +58,7 @@ func exitCode(err error) int {
 	switch {
 	case errors.Is(err, granary.ErrUnknownOutcome):
 		return exitUnknownOutcome
-	case errors.Is(err, ops.ErrInvalid):
+	case errors.Is(err, ops.ErrInvalid), errors.Is(err, storeurl.ErrMalformed):
 		return exitUsage
 	case transfer.IsRefusal(err):
 		return exitRefused

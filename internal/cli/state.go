@@ -72,6 +72,9 @@ func (a *app) stateListCommand() *cobra.Command {
 		Example: "  granary state list Parcel --store sqlite:p.db --limit 5 --json",
 		Args:    takes(1, 1), ValidArgsFunction: a.completeType,
 		RunE: a.withSession(func(ctx context.Context, s *session, args []string) error {
+			if err := checkHasStates(args[0]); err != nil {
+				return err
+			}
 			var d damage
 			return d.after(listing[ops.State]{
 				read: func(ctx context.Context, from string, limit int) (granary.Page[ops.State], error) {
@@ -102,6 +105,9 @@ func (a *app) stateGetCommand() *cobra.Command {
 		Example: "  granary state get Parcel P-1042 --json | jq '.content[0].value'",
 		Args:    takes(2, 2), ValidArgsFunction: a.completeType,
 		RunE: a.withSession(func(ctx context.Context, s *session, args []string) error {
+			if err := checkHasStates(args[0]); err != nil {
+				return err
+			}
 			id, err := a.grainOf(ctx, s.api, args[0], args[1])
 			if err != nil {
 				return err
@@ -129,6 +135,15 @@ func (a *app) stateGetCommand() *cobra.Command {
 	}
 	p.addFlags(cmd)
 	return cmd
+}
+
+// checkHasStates refuses the types of package collections. Their records are not
+// states, so a listing would call a full collection empty.
+func checkHasStates(grainType string) error {
+	if name, err := ops.MatchName("grain type", grainType, []string{"granary:List", "granary:BloomFilter"}); err == nil {
+		return usagef("%s keeps collections, which this command cannot show; read them in Go, with package collections", name)
+	}
+	return nil
 }
 
 // damage counts the unreadable states of a listing, which shows them and goes on.

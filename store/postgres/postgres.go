@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/granary/granary/store"
+	"github.com/granary/granary/store/internal/rules"
 )
 
 // Store is a [store.Store] in two tables, each with a pool of its own, so that
@@ -17,13 +18,13 @@ import (
 type Store struct{ data, control *table }
 
 // An Option changes how a store is opened.
-type Option func(*options)
+type Option func(*settings)
 
-type options struct{ mustExist bool }
+type settings struct{ mustExist bool }
 
 // MustExist opens a store without creating or changing anything. If there is
 // none, the error matches [io/fs.ErrNotExist].
-func MustExist() Option { return func(o *options) { o.mustExist = true } }
+func MustExist() Option { return func(s *settings) { s.mustExist = true } }
 
 // Open opens the store in the database that url names, and creates its tables
 // if the search path has none. The database must exist. url is a URL or a list
@@ -31,39 +32,39 @@ func MustExist() Option { return func(o *options) { o.mustExist = true } }
 //
 // Open refuses a server that could lose an acknowledged write or serve a stale
 // read, a store in a newer format, and tables that only share its names.
-func Open(ctx context.Context, url string, opts ...Option) (*Store, error) {
+func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 	config, err := parse(url)
 	if err != nil {
-		return nil, opening(err)
+		return nil, opening(rules.Malformed(err))
 	}
 	data, err := newPool(config)
 	if err != nil {
 		return nil, opening(err)
 	}
-	return open(ctx, data, opts)
+	return open(ctx, data, options)
 }
 
 // OpenPool is like [Open], but keeps state through a pool that the caller owns,
 // and that Close leaves open. For membership it opens up to four connections of
 // its own, configured as the pool's are.
-func OpenPool(ctx context.Context, shared *pgxpool.Pool, opts ...Option) (*Store, error) {
+func OpenPool(ctx context.Context, shared *pgxpool.Pool, options ...Option) (*Store, error) {
 	if shared == nil {
 		return nil, opening(errors.New("the pool is nil"))
 	}
-	return open(ctx, borrowPool(shared), opts)
+	return open(ctx, borrowPool(shared), options)
 }
 
-func open(ctx context.Context, data *pool, opts []Option) (*Store, error) {
-	var o options
-	for _, opt := range opts {
-		opt(&o)
+func open(ctx context.Context, data *pool, options []Option) (*Store, error) {
+	var set settings
+	for _, option := range options {
+		option(&set)
 	}
 	control, err := newPool(controlConfig(data.conns.Config()))
 	if err != nil {
 		data.close()
 		return nil, opening(err)
 	}
-	schema, err := establish(ctx, control, o.mustExist)
+	schema, err := establish(ctx, control, set.mustExist)
 	s := &Store{newTable(data, schema, dataTable), newTable(control, schema, controlTable)}
 	if err == nil {
 		err = s.data.probe(ctx)

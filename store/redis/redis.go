@@ -12,6 +12,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/granary/granary/store"
+	"github.com/granary/granary/store/internal/rules"
 )
 
 // Store is a [store.Store] in one Redis database. Each table has connections
@@ -48,7 +49,7 @@ func AllowLostWritesAndDuplicateActivations() Option {
 func Open(ctx context.Context, url string, options ...Option) (*Store, error) {
 	server, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("redis: %w", err)
+		return nil, fmt.Errorf("redis: %w", rules.Malformed(err))
 	}
 	return open(ctx, server, options)
 }

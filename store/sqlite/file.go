@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/granary/granary/store/internal/rules"
 )
 
 // The stored format, which docs/storage-format.md describes.
@@ -143,11 +145,11 @@ func (d database) initialize(c *conn) error {
 func resolve(path string) (string, error) {
 	switch {
 	case path == "":
-		return "", errors.New("the path is empty")
+		return "", rules.Malformed(errors.New("the path is empty"))
 	case path == ":memory:":
-		return "", errors.New("this store is always in files; for one in memory, use memory.New()")
+		return "", rules.Malformed(errors.New("this store is always in files; for one in memory, use memory.New()"))
 	case strings.HasPrefix(path, "file:"):
-		return "", errors.New("URIs are not supported; give a plain path, or use memory.New() for a store in memory")
+		return "", rules.Malformed(errors.New("URIs are not supported; give a plain path, or use memory.New() for a store in memory"))
 	}
 	const linksMax = 40
 	for range linksMax {

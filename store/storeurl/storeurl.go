@@ -11,10 +11,15 @@ import (
 	"strings"
 
 	"github.com/granary/granary/store"
+	"github.com/granary/granary/store/internal/rules"
 	"github.com/granary/granary/store/postgres"
 	"github.com/granary/granary/store/redis"
 	"github.com/granary/granary/store/sqlite"
 )
+
+// ErrMalformed means that a URL cannot be used as it is written, so no store was
+// tried. The error's message says what to change.
+var ErrMalformed = rules.ErrMalformed
 
 // A Store is a [store.Store] that its opener must close.
 type Store interface {
@@ -64,24 +69,24 @@ func Open(ctx context.Context, url string, options ...Option) (Store, error) {
 	url = strings.TrimSpace(strings.TrimPrefix(url, "\ufeff"))
 	scheme, rest, found := strings.Cut(url, ":")
 	if !found {
-		return nil, mistyped(url)
+		return nil, rules.Malformed(mistyped(url))
 	}
 	switch scheme = strings.ToLower(scheme); scheme {
 	case "sqlite":
 		if err := checkFile(rest); err != nil {
-			return nil, err
+			return nil, rules.Malformed(err)
 		}
 		return opened(sqlite.Open(ctx, rest, set.sqlite...))
 	case "postgres", "postgresql", "redis", "rediss":
 		if !strings.HasPrefix(rest, "//") {
-			return nil, fmt.Errorf("the store's URL lacks the two slashes of %s://", scheme)
+			return nil, rules.Malformed(fmt.Errorf("the store's URL lacks the two slashes of %s://", scheme))
 		}
 		if url = scheme + ":" + rest; strings.HasPrefix(scheme, "postgres") {
 			return opened(postgres.Open(ctx, url, set.postgres...))
 		}
 		return opened(redis.Open(ctx, url, set.redis...))
 	}
-	return nil, mistyped(url)
+	return nil, rules.Malformed(mistyped(url))
 }
 
 // opened keeps a nil pointer out of the interface.

@@ -23,7 +23,7 @@ func TestEveryStore(t *testing.T) {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
 			url := url(t)
-			if s, err := storeurl.Open(t.Context(), url, storeurl.MustExist()); s != nil || !errors.Is(err, fs.ErrNotExist) {
+			if s, err := storeurl.Open(t.Context(), url, storeurl.MustExist()); s != nil || !errors.Is(err, fs.ErrNotExist) || errors.Is(err, storeurl.ErrMalformed) {
 				t.Fatalf("before there is a store: got %v, %v; want fs.ErrNotExist", s, err)
 			}
 			inserts := func(url string, options ...storeurl.Option) bool {
@@ -74,6 +74,8 @@ func TestMistakes(t *testing.T) {
 		"sqlite::memory:":                "memory.New()",
 		"postgres:/u:SECRET@db":          "two slashes",
 		"rediss:SECRET@db":               "two slashes",
+		"postgres://u:SECRET@x@db":       "@ out of place",
+		"redis://:SECRET@":               "names no host",
 		"postgress://u:SECRET@db":        "start with postgress://;",
 		"jdbc:postgresql://u:SECRET@db":  "start with jdbc:postgresql://;",
 		`"redis://:SECRET@db"`:           "quotation mark",
@@ -83,8 +85,8 @@ func TestMistakes(t *testing.T) {
 		"SECRET":                         "no known scheme",
 	} {
 		_, err := storeurl.Open(t.Context(), url)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
-			t.Errorf("%q: got %v, want %q and no password", url, err, want)
+		if !errors.Is(err, storeurl.ErrMalformed) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
+			t.Errorf("%q: got %v, want ErrMalformed, %q and no password", url, err, want)
 		}
 	}
 	if files, err := os.ReadDir("."); err != nil || len(files) > 0 {
