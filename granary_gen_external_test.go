@@ -4,6 +4,7 @@ package granary_test
 
 import (
 	"context"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/codegen"
@@ -14,6 +15,115 @@ import (
 //	go get -tool github.com/granary/granary/cmd/granarygen
 //	go generate ./...
 const _ = codegen.Version1
+
+// ShelfRef refers to one [Shelf] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type ShelfRef struct{ ref codegen.Ref }
+
+var _ Shelf = ShelfRef{}
+
+var shelfType = codegen.NewType[Shelf, string]("Shelf")
+
+// GetShelf returns a ref, whose calls are made through c, to the grain with this key.
+func GetShelf(c granary.Caller, key string) ShelfRef {
+	return ShelfRef{shelfType.Ref(c, key)}
+}
+
+// HostShelf lets a silo host [Shelf] grains, each activation made by ctor.
+func HostShelf(ctor func(*granary.Grain, string) Shelf, opts ...granary.HostOption) granary.GrainType {
+	return shelfType.Host(ctor, opts, shelfAdd, shelfCount)
+}
+
+// Key returns the grain's key.
+func (r ShelfRef) Key() string { return shelfType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r ShelfRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Shelf", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r ShelfRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r ShelfRef) String() string { return r.ID().String() }
+
+type shelfAddArgs struct {
+	Items int `granary:"items"`
+}
+
+var shelfAdd = codegen.NewMethod(shelfType, "Add", codegen.Traits{},
+	func(ctx context.Context, g Shelf, a shelfAddArgs) (r codegen.None, err error) {
+		err = g.Add(ctx, a.Items)
+		return r, err
+	})
+
+// Add calls [Shelf.Add] on the grain.
+func (r ShelfRef) Add(ctx context.Context, items int) error {
+	_, err := shelfAdd.Call(ctx, r.ref, shelfAddArgs{items})
+	return err
+}
+
+var shelfCount = codegen.NewMethod(shelfType, "Count", codegen.Traits{ReadOnly: true},
+	func(ctx context.Context, g Shelf, _ codegen.None) (r codegen.Result[int], err error) {
+		r.Value, err = g.Count(ctx)
+		return r, err
+	})
+
+// Count calls [Shelf.Count] on the grain.
+func (r ShelfRef) Count(ctx context.Context) (int, error) {
+	res, err := shelfCount.Call(ctx, r.ref, codegen.None{})
+	return res.Value, err
+}
+
+// AlarmRef refers to one [Alarm] grain, wherever it lives.
+// It can be passed in calls and kept in state. Compare refs by their ID.
+type AlarmRef struct{ ref codegen.Ref }
+
+var _ Alarm = AlarmRef{}
+
+var alarmType = codegen.NewType[Alarm, string]("Alarm")
+
+// GetAlarm returns a ref, whose calls are made through c, to the grain with this key.
+func GetAlarm(c granary.Caller, key string) AlarmRef {
+	return AlarmRef{alarmType.Ref(c, key)}
+}
+
+// HostAlarm lets a silo host [Alarm] grains, each activation made by ctor.
+func HostAlarm(ctor func(*granary.Grain, string) Alarm, opts ...granary.HostOption) granary.GrainType {
+	return alarmType.Host(ctor, opts, alarmSet)
+}
+
+// Key returns the grain's key.
+func (r AlarmRef) Key() string { return alarmType.Key(r.ref) }
+
+// ID returns the grain's identity, which is comparable.
+func (r AlarmRef) ID() granary.GrainID {
+	return granary.GrainID{Type: "Alarm", Key: r.ref.Key}
+}
+
+// IsZero reports whether r refers to no grain.
+func (r AlarmRef) IsZero() bool { return r.ref.Site == nil }
+
+// String returns the grain's type and key.
+func (r AlarmRef) String() string { return r.ID().String() }
+
+type alarmSetArgs struct {
+	Name string    `granary:"name"`
+	At   time.Time `granary:"at"`
+}
+
+var alarmSet = codegen.NewMethod(alarmType, "Set", codegen.Traits{},
+	func(ctx context.Context, g Alarm, a alarmSetArgs) (r codegen.None, err error) {
+		err = g.Set(ctx, a.Name, a.At)
+		return r, err
+	})
+
+// Set calls [Alarm.Set] on the grain.
+func (r AlarmRef) Set(ctx context.Context, name string, at time.Time) error {
+	_, err := alarmSet.Call(ctx, r.ref, alarmSetArgs{name, at})
+	return err
+}
 
 // AccountRef refers to one [Account] grain, wherever it lives.
 // It can be passed in calls and kept in state. Compare refs by their ID.
@@ -61,4 +171,8 @@ var accountDeposit = codegen.NewMethod(accountType, "Deposit", codegen.Traits{},
 func (r AccountRef) Deposit(ctx context.Context, cents int64) (int64, error) {
 	res, err := accountDeposit.Call(ctx, r.ref, accountDepositArgs{cents})
 	return res.Value, err
+}
+
+func init() {
+	codegen.RegisterError("github.com/granary/granary_test.ErrSoldOut", ErrSoldOut)
 }
