@@ -319,23 +319,30 @@ func (d *decoder) entries(b []byte, n *node, p unsafe.Pointer) ([]byte, error) {
 	return rest, nil
 }
 
-// skip passes one item. Unlike msgp.Skip it takes no stack however deep that is.
-func skip(b []byte) (_ []byte, err error) {
-	for pending := uint64(1); pending > 0 && err == nil; pending-- {
+// cutValue splits off the first value, however deep. Unlike msgp.Skip it takes no stack.
+func cutValue(b []byte) (value, rest []byte, err error) {
+	rest = b
+	for open := uint64(1); open > 0 && err == nil; open-- {
 		var count uint32
-		switch msgp.NextType(b) {
+		switch msgp.NextType(rest) {
 		case msgp.ArrayType:
-			count, b, err = msgp.ReadArrayHeaderBytes(b)
-			pending += uint64(count)
+			count, rest, err = msgp.ReadArrayHeaderBytes(rest)
+			open += uint64(count)
 		case msgp.MapType:
-			count, b, err = msgp.ReadMapHeaderBytes(b)
-			pending += 2 * uint64(count)
+			count, rest, err = msgp.ReadMapHeaderBytes(rest)
+			open += 2 * uint64(count)
 		default:
-			b, err = msgp.Skip(b)
+			rest, err = msgp.Skip(rest)
 		}
 	}
+	return b[:len(b)-len(rest)], rest, err
+}
+
+// skip passes one value.
+func skip(b []byte) ([]byte, error) {
+	_, rest, err := cutValue(b)
 	if errors.Is(err, msgp.ErrShortBytes) {
 		return nil, errTruncated
 	}
-	return b, err
+	return rest, err
 }

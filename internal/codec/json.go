@@ -267,22 +267,3 @@ func (w *jsonWriter) mend(start int, ends []int) {
 	}
 	w.write(closing)
 }
-
-// cutValue splits off the first value, however deep, without recursion.
-func cutValue(b []byte) (value, rest []byte, err error) {
-	rest = b
-	for open := uint64(1); open > 0 && err == nil; open-- {
-		var count uint32
-		switch msgp.NextType(rest) {
-		case msgp.ArrayType:
-			count, rest, err = msgp.ReadArrayHeaderBytes(rest)
-			open += uint64(count)
-		case msgp.MapType:
-			count, rest, err = msgp.ReadMapHeaderBytes(rest)
-			open += 2 * uint64(count)
-		default:
-			rest, err = msgp.Skip(rest)
-		}
-	}
-	return b[:len(b)-len(rest)], rest, err
-}

@@ -126,10 +126,6 @@ func TestSnapshotsOfTwoMeters(t *testing.T) {
 		call(c, "k", time.Second, true)
 		call(other.Counter("T", "M"), "k", 0, false)
 		a, b := m.Snapshot(), other.Snapshot()
-		sum := Merge(a, b)
-		if got := sum.Methods[0]; got.Calls != 2 || got.Errors != 1 || got.Latency.Count() != 2 || sum.Grains[0].Calls != 2 || sum.Watched != time.Minute {
-			t.Errorf("merged into %+v", sum)
-		}
 		if d := b.Sub(a); len(d.Methods) != 1 || d.Methods[0].Calls != 1 {
 			t.Errorf("a restarted silo gave %+v", d)
 		}

@@ -76,32 +76,6 @@ func (s Snapshot) Sub(earlier Snapshot) Snapshot {
 	return d
 }
 
-// Merge adds up what several silos counted over about the same time, which is the
-// longest of theirs. Take differences first: the result belongs to no meter.
-func Merge(snapshots ...Snapshot) (sum Snapshot) {
-	methods, grains := map[methodName]Method{}, map[ident.GrainID]Grain{}
-	for _, s := range snapshots {
-		sum.Watched = max(sum.Watched, s.Watched)
-		for _, m := range s.Methods {
-			name := methodName{m.Type, m.Name}
-			other := methods[name]
-			methods[name] = Method{m.Type, m.Name, m.Calls + other.Calls, m.Errors + other.Errors, m.Latency.Add(other.Latency)}
-		}
-		for _, g := range s.Grains {
-			other := grains[g.ID]
-			grains[g.ID] = Grain{ID: g.ID, Calls: g.Calls + other.Calls, Errors: g.Errors + other.Errors, Time: g.Time + other.Time}
-		}
-	}
-	for _, m := range methods {
-		sum.Methods = append(sum.Methods, m)
-	}
-	for _, g := range grains {
-		sum.Grains = append(sum.Grains, g)
-	}
-	sum.sort()
-	return sum
-}
-
 func byName(a, b Method) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name)) }
 
 func (s *Snapshot) sort() {

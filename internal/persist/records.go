@@ -12,11 +12,8 @@ import (
 // This file gives what is not state, such as collections and indexes, the same
 // shared round trips and fenced commits.
 
-// MaxBatchOps and MaxBatchBytes bound a batch, so that it fits a commit of any store.
-const (
-	MaxBatchOps   = groupOpsMax - 1
-	MaxBatchBytes = MaxValueBytes + 1<<20
-)
+// MaxBatchOps bounds a batch, so that it fits a commit of any store.
+const MaxBatchOps = groupOpsMax - 1
 
 // Prefix starts every key of an area in this journal's cluster.
 func (j *Journal) Prefix(area keyspace.Area) string { return area.Prefix(j.cluster) }
