@@ -1,5 +1,7 @@
 // Package placement holds strategies for choosing the silo on which a grain
 // activates. Give one to granary.Placement, or write your own.
+//
+// In your code, ident.GrainID and ident.SiloID are granary.GrainID and granary.SiloID.
 package placement
 
 import (
