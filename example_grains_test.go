@@ -74,7 +74,7 @@ func ExampleConnect() {
 
 	client, err := granary.Connect(ctx, granary.Config{Store: db})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 	fmt.Println(GetAccount(client, "ada").Deposit(ctx, 500))
@@ -101,7 +101,7 @@ func ExampleNewIndex() {
 	defer stop()
 	for product, items := range map[string]int{"tea": 7, "rice": 40, "salt": 2} {
 		if err := GetShelf(silo, product).Add(ctx, items); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 
@@ -116,7 +116,7 @@ func ExampleDelete() {
 	defer stop()
 	tea := GetShelf(silo, "tea")
 	if err := tea.Add(ctx, 3); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	fmt.Println(granary.Delete(ctx, silo, tea.ID()))
