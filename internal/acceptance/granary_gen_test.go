@@ -399,7 +399,7 @@ func GetCounter(c granary.Caller, key string) CounterRef {
 
 // HostCounter lets a silo host [Counter] grains, each activation made by ctor.
 func HostCounter(ctor func(*granary.Grain, string) Counter, opts ...granary.HostOption) granary.GrainType {
-	return counterType.Host(ctor, opts, counterAdd, counterRelay)
+	return counterType.Host(ctor, opts, counterAdd, counterRelay, counterEcho)
 }
 
 // Key returns the grain's key.
@@ -445,6 +445,24 @@ var counterRelay = codegen.NewMethod(counterType, "Relay", codegen.Traits{},
 // Relay calls [Counter.Relay] on the grain.
 func (r CounterRef) Relay(ctx context.Context, to CounterRef) (int64, error) {
 	res, err := counterRelay.Call(ctx, r.ref, counterRelayArgs{to})
+	return res.Value, err
+}
+
+type counterEchoArgs struct {
+	Load   []byte        `granary:"load"`
+	Copies int           `granary:"copies"`
+	Wait   time.Duration `granary:"wait"`
+}
+
+var counterEcho = codegen.NewMethod(counterType, "Echo", codegen.Traits{},
+	func(ctx context.Context, g Counter, a counterEchoArgs) (r codegen.Result[[]byte], err error) {
+		r.Value, err = g.Echo(ctx, a.Load, a.Copies, a.Wait)
+		return r, err
+	})
+
+// Echo waits without the turn, and returns that many copies of load.
+func (r CounterRef) Echo(ctx context.Context, load []byte, copies int, wait time.Duration) ([]byte, error) {
+	res, err := counterEcho.Call(ctx, r.ref, counterEchoArgs{load, copies, wait})
 	return res.Value, err
 }
 

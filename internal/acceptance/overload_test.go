@@ -258,3 +258,83 @@ func TestLastingOverloadStillAnswersInTime(t *testing.T) {
 		wantEqual(t, "answers to a burst that only just fits", answered, 39)
 	})
 }
+
+func TestCallsThatWaitedThroughOneStallAreNotShed(t *testing.T) {
+	const patience, stall = 400 * time.Millisecond, 390 * time.Millisecond
+	for _, cause := range []string{"activation", "method"} {
+		t.Run(cause, func(t *testing.T) {
+			everyWay(t, setUp{}, func(t *testing.T, w *world) {
+				first := nothing
+				if cause == "method" {
+					first = w.blocking(stall)
+				} else {
+					w.onActivate = func(context.Context, *puppet) error { time.Sleep(stall); return nil }
+				}
+				brisk := w.blocking(100 * time.Microsecond)
+				results := []<-chan error{start(func() error { return w.puppet("p").Do(t.Context(), first) })}
+				for range 100 {
+					results = append(results, start(func() error {
+						ctx, cancel := context.WithTimeout(t.Context(), patience)
+						defer cancel()
+						return w.puppet("p").Do(ctx, brisk)
+					}))
+					time.Sleep(5 * time.Millisecond)
+				}
+				for _, result := range results {
+					check(t, <-result)
+				}
+			})
+		})
+	}
+}
+
+func TestOneWayCallsAreNotShed(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		// The last of the first lot starts after 29.9 s of its 30.
+		var ran atomic.Int32
+		slow := w.s(func(context.Context, *puppet) error { ran.Add(1); time.Sleep(100 * time.Millisecond); return nil })
+		for _, calls := range []int{300, 20} {
+			for range calls {
+				check(t, w.puppet("p").Tell(t.Context(), slow))
+			}
+			time.Sleep(20 * time.Second)
+		}
+		wantEqual(t, "calls that ran", ran.Load(), 320)
+	})
+}
+
+func TestDeletionIsNotShed(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		slow := w.blocking(100 * time.Millisecond)
+		tell := func(calls int) {
+			for range calls {
+				check(t, w.puppet("p").Tell(t.Context(), slow))
+			}
+		}
+		tell(298)
+		deletion := start(func() error {
+			_, err := granary.Delete(t.Context(), w.caller, w.puppet("p").ID())
+			return err
+		})
+		time.Sleep(20 * time.Second)
+		tell(20)
+		check(t, <-deletion)
+	})
+}
+
+func TestCycleOfCallsWithDeadlines(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		var results []<-chan error
+		var ran atomic.Int32
+		count := w.s(func(context.Context, *puppet) error { ran.Add(1); return nil })
+		for _, pair := range [][2]string{{"a", "b"}, {"b", "a"}} {
+			cross := w.s(func(ctx context.Context, p *puppet) error {
+				time.Sleep(time.Millisecond)
+				return p.other(pair[1]).Brief(ctx, count)
+			})
+			results = append(results, start(func() error { return w.puppet(pair[0]).Do(t.Context(), cross) }))
+		}
+		wantError(t, errors.Join(<-results[0], <-results[1]), granary.ErrDeadlock)
+		wantEqual(t, "calls that ran", ran.Load(), 1)
+	})
+}

@@ -43,6 +43,17 @@ func (b *Buffer) Release() {
 	}
 }
 
+// Fit moves the bytes out of room that is far too large for them, as after a wrong
+// guess. It is for a buffer that may be held for long.
+func (b *Buffer) Fit() {
+	const harmless = 8 << 10
+	if cap(b.Bytes) > max(harmless, 4*len(b.Bytes)) {
+		other := Of(b.Bytes)
+		b.Bytes, other.Bytes = other.Bytes, b.Bytes
+		other.Release()
+	}
+}
+
 // A Guess sizes buffers for encodings whose length is known only afterwards, by the
 // last one. Its zero value is ready.
 type Guess struct{ class atomic.Int32 }

@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/granary/granary/internal/buffer"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -44,11 +45,11 @@ func (o *outcome) err(site ident.Site) error {
 }
 
 // execute runs the method as r, which has the turn, and ends r. Before the turn
-// is released the results, which may be the grain's own state, are encoded onto
-// reply or, if that is nil, copied for site.
+// is released the results, which may be the grain's own state, are encoded into a
+// new *reply or, if reply is nil, copied for site.
 //
 // The outcome is not returned, so that it is known even after runtime.Goexit.
-func (m *Method[G, A, R]) execute(r *scheduler.Request, v *visit, via *Router, args A, site ident.Site, reply *[]byte, o *outcome) (results R) {
+func (m *Method[G, A, R]) execute(r *scheduler.Request, v *visit, via *Router, args A, site ident.Site, reply **buffer.Buffer, o *outcome) (results R) {
 	a := catalog.Of(r.Seat())
 	var err, undeliverable error
 	var ctx context.Context = r
@@ -82,7 +83,10 @@ func (m *Method[G, A, R]) execute(r *scheduler.Request, v *visit, via *Router, a
 	case reply == nil:
 		_, undeliverable = m.results.Detach(&results, site)
 	default:
-		*reply, undeliverable = m.results.Append(*reply, &results)
+		// Only now, or every open call would hold room for the method's last reply.
+		buf := m.replySize.Get()
+		buf.Bytes, undeliverable = m.results.Append(append(buf.Bytes, byte(succeeded)), &results)
+		*reply = buf
 	}
 	returned = true
 	return results

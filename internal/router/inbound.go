@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -165,7 +166,7 @@ func (in *inbound) Cancel() {
 
 // Run implements [scheduler.Task].
 func (in *inbound) Run() {
-	if err := in.request.StartCall(in.arrived); err != nil {
+	if err := in.start(); err != nil {
 		in.Reject(err)
 		return
 	}
@@ -173,6 +174,15 @@ func (in *inbound) Run() {
 		in.began = in.life.Scheduler.Now()
 	}
 	in.served.method.serve(in)
+}
+
+// start spares two kinds of call from being shed. A one-way call has no caller who might
+// leave, or repeat it. Built-in ones are few, and may be an operator's cure for the overload.
+func (in *inbound) start() error {
+	if in.oneWay || strings.HasPrefix(in.served.method.describeMethod().name, builtinPrefix) {
+		return in.request.Start()
+	}
+	return in.request.StartCall(in.arrived)
 }
 
 func (m *Method[G, A, R]) decodeArgs(b []byte, site ident.Site) (any, error) {
@@ -197,10 +207,13 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 	}
 	in.body.Release()
 	in.body = nil
-	buf := m.replySize.Get()
+	var buf *buffer.Buffer
 	var o outcome
 	defer func() { // deferred, because the method may call runtime.Goexit
 		if o.status != succeeded {
+			if buf == nil {
+				buf = buffer.Get(1 + len(o.failure))
+			}
 			buf.Bytes = append(append(buf.Bytes[:0], byte(o.status)), o.failure...)
 		}
 		if in.oneWay && o.status != succeeded {
@@ -213,8 +226,7 @@ func (m *Method[G, A, R]) serve(in *inbound) {
 		in.reply(buf.Bytes)
 		buf.Release()
 	}()
-	buf.Bytes = append(buf.Bytes, byte(succeeded))
-	m.execute(&in.request, &in.visit, via, args, nil, &buf.Bytes, &o)
+	m.execute(&in.request, &in.visit, via, args, nil, &buf, &o)
 }
 
 // Reject implements [scheduler.Task].

@@ -87,6 +87,8 @@ func (m *Method[G, A, R]) send(out *scheduler.Outgoing, life *Life, from *Origin
 	}
 	buf.Bytes = c.body
 	m.callSize.Learn(len(c.body))
+	buf.Fit()
+	c.body = buf.Bytes
 	if !m.OneWay { // it does not wait for its grain, and later calls must not overtake it
 		out.Yield()
 	}

@@ -76,6 +76,7 @@ type queue struct {
 	summoned *ticket
 	// latest is when the last call joined.
 	latest Instant
+	late   lateSpell
 }
 
 // ErrClosed is the cause given to calls that come to a gate after it closed.

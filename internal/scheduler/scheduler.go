@@ -85,6 +85,8 @@ type Scheduler struct {
 	tickets                    sync.Pool
 
 	crowded gopool.Striped[crowd]
+	// late is that of the calls that wait for a core.
+	late lateSpell
 
 	mu     sync.Mutex
 	chases chases
