@@ -2,6 +2,12 @@ package manual
 
 import (
 	"fmt"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -49,14 +55,54 @@ func TestCodeCompiles(t *testing.T) {
 	if generate.Main([]string{"./..."}, &mistakes) != 0 {
 		t.Fatalf("granarygen:\n%s", &mistakes)
 	}
-	// This also compiles the packages that have no tests.
-	out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "./...").CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v; a name that a page need not show belongs in testdata/preludes.txtar\n%s", err, out)
-	}
-	if !regexp.MustCompile(`(?m)^ok\s+\S+/tutorial\s`).Match(out) {
+	typeCheck(t)
+	if out := goCommand(t, "test", "-vet=off", "./docs/tutorial"); !strings.HasPrefix(out, "ok") {
 		t.Errorf("the tutorial's tests did not run:\n%s", out)
 	}
+}
+
+// typeCheck checks the packages of the current module against their compiled
+// imports. Making machine code of them too would take many times as long.
+func typeCheck(t *testing.T) {
+	t.Helper()
+	lines := func(args ...string) []string {
+		return strings.FieldsFunc(goCommand(t, args...), func(r rune) bool { return r == '\n' })
+	}
+	exports := map[string]string{}
+	imported := lines("list", "-f", `{{join .Imports "\n"}}`, "./...")
+	for _, line := range lines(append([]string{"list", "-export", "-f", "{{.ImportPath}} {{.Export}}"}, imported...)...) {
+		pkg, file, _ := strings.Cut(line, " ")
+		exports[pkg] = file
+	}
+	positions := token.NewFileSet()
+	config := types.Config{
+		Importer: importer.ForCompiler(positions, "gc", func(pkg string) (io.ReadCloser, error) { return os.Open(exports[pkg]) }),
+		Error:    func(err error) { t.Error(err) },
+	}
+	for _, line := range lines("list", "-f", "{{.Dir}}{{range .GoFiles}}\t{{.}}{{end}}", "./...") {
+		dir, names, _ := strings.Cut(line, "\t")
+		var files []*ast.File
+		for name := range strings.SplitSeq(names, "\t") {
+			file, err := parser.ParseFile(positions, filepath.Join(dir, name), nil, parser.SkipObjectResolution)
+			check(t, err)
+			files = append(files, file)
+		}
+		if _, err := config.Check(dir, positions, files, nil); err != nil {
+			t.Log("a name that a page need not show belongs in testdata/preludes.txtar")
+		}
+	}
+}
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %s: %v\n%s%s", args[0], err, out, &stderr)
+	}
+	return string(out)
 }
 
 // dependOnSources lists the repository's folders. The test cache cannot see what a
@@ -85,6 +131,9 @@ func (p page) goFiles(t *testing.T, prelude string) map[string]string {
 				t.Errorf("%s:%d: the block looks like Go; open it with ```go", p.path, b.line)
 			}
 		case strings.HasSuffix(b.label, ".go"):
+			if p.path != "docs/tutorial.md" && strings.HasSuffix(b.label, "_test.go") {
+				t.Errorf("%s:%d: only the tutorial's test files are checked; drop the label", p.path, b.line)
+			}
 			if files[b.label] != "" {
 				t.Errorf("%s:%d: a second %s would hide the first", p.path, b.line, b.label)
 			}
