@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"context"
 	"strconv"
 	"testing"
 	"time"
@@ -28,5 +29,25 @@ func TestEntriesOfADeadSiloAreSwept(t *testing.T) {
 		if check(t, err, w.Audit()); len(left) != 2 || left["old"].Token == 0 || left["young"].Token == 0 || next != "" {
 			t.Fatalf("%d entries are left, with old at %v and young at %v; want those two alone", len(left), left["old"], left["young"])
 		}
+	})
+}
+
+// A swap that timed out can land after its silo has looked for it, and drained.
+func TestDrainedSiloRemovesAnEntryThatLandedLate(t *testing.T) {
+	entries := directory.OnStore(memory.New())
+	remote.run(t, setUp{puppets: []granary.HostOption{granary.Directory(entries)}}, func(t *testing.T, w *world) {
+		ctx, p := t.Context(), w.puppet("p")
+		var late directory.Entry
+		check(t, p.Do(granary.PlaceOn(ctx, w.hosts[0].ID()), w.s(func(ctx context.Context, p *puppet) (err error) {
+			p.Deactivate()
+			late, err = entries.Get(ctx, "default", p.ID())
+			return err
+		})))
+		check(t, w.hosts[0].Drain(ctx))
+		time.Sleep(time.Second)
+		landed, err := entries.Swap(ctx, "default", p.ID(), directory.Entry{}, late)
+		check(t, err)
+		wantEqual(t, "the entry landed", landed, true)
+		check(t, p.Do(ctx, nothing), w.Audit())
 	})
 }

@@ -115,8 +115,10 @@ func (h *host) Vacated(g *scheduler.Gate) error {
 		return nil // it stays, to remember its back-off
 	}
 	// After an abort the grain's code may still be running, so its entry stays
-	// until the silo is out of the view.
-	if (s.registered.Swap(false) || s.bequeathed.Load()) && !aborted {
+	// until the silo is out of the view. A stopping silo registers nothing anew, so
+	// it must itself remove a stale entry, which may be what sent a call here.
+	stopping := c.stop.Load() != nil && h.Workers == 0
+	if (s.registered.Swap(false) || s.bequeathed.Load() || stopping) && !aborted {
 		s.table().Registry.Unregister(s.ID(), &s.claim)
 	}
 	s.table().slots.Delete(s.key)

@@ -170,10 +170,13 @@ func (r *Registry) Bequeath(_ ident.GrainID, c *directory.Claim) directory.Token
 }
 
 // Unregister withdraws a claim, after its activation's last request has ended.
-// It never blocks: the entry is removed in the background.
+// It never blocks: the entry is removed in the background. If the claim holds none,
+// so is any that an earlier attempt has left, since a swap can land however late.
 func (r *Registry) Unregister(id ident.GrainID, c *directory.Claim) {
 	if token := c.Release(); token != 0 {
 		r.remove(removal{id: id, token: token})
+	} else {
+		r.remove(removal{id: id, token: r.attempts.Load()<<1 | inherited, unsure: true})
 	}
 }
 
