@@ -51,7 +51,7 @@ func (g *serviceGrain) Sum(_ context.Context, items []item) (total int64, _ erro
 func (g *serviceGrain) Echo(_ context.Context, payload []byte) ([]byte, error) {
 	g.count()
 	if echoWork > 0 {
-		for began := time.Now(); time.Since(began) < echoWork; {
+		for began := time.Now(); time.Since(began) < echoWork; { //nolint:revive // waiting busily is the work
 		}
 	}
 	return payload, nil
