@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/telemetry"
 	"github.com/granary/granary/internal/transport"
@@ -123,7 +124,7 @@ func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
 	if err := r.whyStopped(); err != nil && c.forwards == 0 {
 		return reply{}, c.giveUp(err)
 	}
-	for attempt, pause := 1, firstPause; ; attempt++ {
+	for attempt, backoff := 1, firstPause; ; attempt++ {
 		answer, next, setback, err := life.attempt(c, a)
 		if err != nil {
 			if stopped := r.whyStopped(); stopped != nil && errors.Is(err, fault.ErrStopped) {
@@ -136,8 +137,8 @@ func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
 		}
 		setback = life.explain(setback)
 		if attempt >= promptAttempts {
-			sleep(c.ctx, min(pause, time.Until(c.deadline)))
-			pause = min(2*pause, lastPause)
+			pause.For(c.ctx, min(backoff, time.Until(c.deadline)))
+			backoff = min(2*backoff, lastPause)
 		}
 		c.now, a = time.Now(), next
 		if err = scheduler.Why(c.ctx); err == nil && !c.now.Before(c.deadline) {
@@ -149,15 +150,6 @@ func (r *Router) route(c *outbound, life *Life, a aim) (reply, error) {
 		if err != nil {
 			return reply{}, c.giveUp(fmt.Errorf("%w; the last attempt: %v", err, setback)) //nolint:errorlint // the setback is only context
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -29,7 +31,7 @@ func (n *Node) accept() {
 		if err != nil {
 			<-slots
 			n.log.warn("cannot accept connections", "cause", err)
-			sleep(n.listening, acceptRetryDelay)
+			pause.For(n.listening, acceptRetryDelay)
 			continue
 		}
 		n.running.Go(func() {

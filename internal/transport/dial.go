@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -72,7 +73,7 @@ func (n *Node) startDial(to ident.SiloID) *dial {
 		}
 		d.err = notSent(to, err)
 		close(d.done)
-		sleep(ctx, redialDelay)
+		pause.For(ctx, redialDelay)
 		n.mu.Lock()
 		delete(n.dials, to)
 		n.mu.Unlock()
@@ -122,11 +123,4 @@ func dialError(ctx context.Context, err error) error {
 		return errHandshakeTimeout // The socket can see the deadline before ctx does.
 	}
 	return err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
