@@ -200,9 +200,9 @@ func (g *Gate) breakCycle(t *ticket, path []string, advice string) {
 	names := slices.Clone(path)
 	slices.Reverse(names)
 	err := fmt.Errorf("%w: %s, which waits for the first%s", fault.ErrDeadlock, strings.Join(names, " → "), advice)
+	g.scheduler.OnDeadlock(err) // first, so that whoever gets the error finds it counted
 	g.reject(t, err)
 	g.pumpAll()
-	g.scheduler.OnDeadlock(err)
 }
 
 // stalledBy returns the waiting calls that cannot run before r's wait is over, the
