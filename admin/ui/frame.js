@@ -59,8 +59,10 @@ function tokenGate(refresh) {
     setToken(values.token);
     refresh();
   };
+  // Once it is drawn. The autofocus attribute works once for each page, and complains if it is too late.
+  queueMicrotask(() => document.activeElement === document.body && document.querySelector('.gate input')?.focus());
   return h('div.gate', card('This dashboard needs its token', null, h('div.body',
     token() && notice('bad', 'That token is wrong', 'Unless a token was configured, the server makes a new one each time it starts.'),
     h('p.muted', 'Open the address that the program printed, or paste that address or its token here.'),
-    form(submit, 'Open', field('Token', { name: 'token', type: 'password', required: true, autofocus: true })))));
+    form(submit, 'Open', field('Token', { name: 'token', type: 'password', required: true })))));
 }
