@@ -40,9 +40,7 @@ func (n *Node) join(ctx context.Context) error {
 		n.log.Warn("this silo has no lock file, so a crash will take seconds to notice", "error", err)
 	}
 	n.spawn(func() { n.follow(n.read) })
-	n.living.Go(n.pulse)
-	n.living.Go(n.detect)
-	n.spawn(n.living.Wait)
+	n.live()
 
 	err := n.lease.Wait(ctx)
 	if err == nil {
@@ -62,6 +60,18 @@ func (n *Node) join(ctx context.Context) error {
 		n.log.Warn("a failed join could not be undone; the members will evict whatever is left of it", "error", undone)
 	}
 	return err
+}
+
+// live starts pulse and detect, unless this life has ended. It shares a lock with
+// end, so that whoever has ended the life and waits for the loops misses neither.
+func (n *Node) live() {
+	n.mu.Lock()
+	if n.life.Err() == nil {
+		n.living.Go(n.pulse)
+		n.living.Go(n.detect)
+	}
+	n.mu.Unlock()
+	n.spawn(n.living.Wait)
 }
 
 // Drain writes a view in which the silo is draining, and returns once OnView

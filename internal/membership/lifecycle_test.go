@@ -303,3 +303,21 @@ func TestHundredSilos(t *testing.T) {
 		}
 	})
 }
+
+// The race detector sees a Leave that waits for loops which Join is still starting.
+func TestLeaveThatRacesJoinLeavesNoMember(t *testing.T) {
+	simulate(t, func(w *world) {
+		member := w.join(0)
+		for range 200 {
+			s, ctx := w.create(1), w.within(time.Minute)
+			var race sync.WaitGroup
+			race.Go(func() { _ = s.Join(ctx) })
+			race.Go(func() { _ = s.Leave(ctx) })
+			race.Wait()
+			if s.Lease().Holds(time.Now()) {
+				t.Fatal("a silo that has left holds a lease")
+			}
+		}
+		w.endures(member)
+	})
+}

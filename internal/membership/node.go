@@ -153,6 +153,8 @@ func (n *Node) end(cause error) (first bool) {
 	n.ending.Do(func() {
 		first = true
 		n.lease.end()
+		n.mu.Lock()
+		defer n.mu.Unlock()
 		n.endLife(cause)
 	})
 	return first
