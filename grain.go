@@ -39,13 +39,14 @@ func (g *Grain) Now() time.Time { return g.activation().Now() }
 // wait, and later ones, get a fresh activation.
 func (g *Grain) Deactivate() { g.activation().Deactivate() }
 
-// DelayCollection keeps the activation for at least d from now, however idle it
+// DelayDeactivation keeps the activation for at least d from now, however idle it
 // is. It replaces any earlier delay, so zero cancels one. It does not hold off
-// Deactivate or a stop, and when memory is short it only makes the grain the last
-// to go.
-func (g *Grain) DelayCollection(d time.Duration) { g.activation().DelayCollection(d) }
+// [Grain.Deactivate] or a stop, and when memory is short it only makes the grain
+// the last to go.
+func (g *Grain) DelayDeactivation(d time.Duration) { g.activation().DelayDeactivation(d) }
 
-// A Reason tells OnDeactivate why the activation is ending. It has a String method.
+// A Reason tells OnDeactivate why the activation is ending. It is one of the
+// constants from [ReasonIdle] on, and its String method gives it in a word or two.
 type Reason = catalog.Reason
 
 const (
@@ -66,7 +67,7 @@ const (
 	ReasonFailed = catalog.Failed
 )
 
-// After runs fn once after d, as a request of this activation.
+// After runs fn once after d, as a request of this activation. An error is logged.
 func (g *Grain) After(d time.Duration, fn func(context.Context) error, options ...TimerOption) *Timer {
 	return g.newTimer(d, false, fn, options)
 }
@@ -88,8 +89,8 @@ func (g *Grain) newTimer(d time.Duration, repeats bool, fn func(context.Context)
 	return &Timer{g.activation().NewTimer(d, repeats, flags, fn)}
 }
 
-// A Timer runs a function of a grain. It ends with its activation, and by
-// default does not keep it from being collected.
+// A Timer runs a function of a grain. It ends with its activation, and without
+// [KeepAlive] does not keep that from going idle.
 type Timer struct{ timer *catalog.Timer }
 
 // Stop keeps any tick that has not begun from running, even one that is due.

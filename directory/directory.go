@@ -9,9 +9,9 @@ import (
 	"github.com/granary/granary/internal/ident"
 )
 
-// A Grain identifies a grain within its cluster. Type has up to 128 bytes. Key
+// GrainID is the same type as granary.GrainID. Its Type has up to 128 bytes. Its Key
 // has up to 1,061, may be empty, and need not be text: compare both as bytes.
-type Grain = ident.GrainID
+type GrainID = ident.GrainID
 
 // An Entry says which silo has claimed a grain. The zero Entry means none.
 type Entry struct {
@@ -30,14 +30,14 @@ type Entry struct {
 // soon after ctx ends.
 type Directory interface {
 	// Get returns the grain's entry, or the zero Entry.
-	Get(ctx context.Context, cluster string, grain Grain) (Entry, error)
+	Get(ctx context.Context, cluster string, grain GrainID) (Entry, error)
 
 	// Swap replaces the grain's entry with next if it equals old in both fields,
 	// and reports whether it did. A zero old inserts, and a zero next deletes.
 	//
 	// After an error the swap may have happened, or may still happen. It must
 	// not happen twice, so do not retry one whose outcome is unknown.
-	Swap(ctx context.Context, cluster string, grain Grain, old, next Entry) (bool, error)
+	Swap(ctx context.Context, cluster string, grain GrainID, old, next Entry) (bool, error)
 }
 
 // A Lister is a [Directory] that silos can sweep of the entries of dead silos.

@@ -44,7 +44,7 @@ type onStore struct {
 	swaps batcher[store.Batch, bool]
 }
 
-func (d *onStore) Get(ctx context.Context, cluster string, grain Grain) (Entry, error) {
+func (d *onStore) Get(ctx context.Context, cluster string, grain GrainID) (Entry, error) {
 	key, err := keyOf(cluster, grain)
 	if err != nil {
 		return Entry{}, err
@@ -62,7 +62,7 @@ func (d *onStore) Get(ctx context.Context, cluster string, grain Grain) (Entry, 
 
 // List leaves out damaged entries, which Get reports.
 func (d *onStore) List(ctx context.Context, cluster, grainType, cursor string) (entries map[string]Entry, next string, err error) {
-	prefix, err := keyOf(cluster, Grain{Type: grainType})
+	prefix, err := keyOf(cluster, GrainID{Type: grainType})
 	if err != nil {
 		return nil, "", err
 	}
@@ -84,7 +84,7 @@ func (d *onStore) List(ctx context.Context, cluster, grainType, cursor string) (
 	return entries, next, nil
 }
 
-func (d *onStore) Swap(ctx context.Context, cluster string, grain Grain, old, next Entry) (bool, error) {
+func (d *onStore) Swap(ctx context.Context, cluster string, grain GrainID, old, next Entry) (bool, error) {
 	key, err := keyOf(cluster, grain)
 	if err != nil {
 		return false, err
@@ -104,7 +104,7 @@ func (d *onStore) Swap(ctx context.Context, cluster string, grain Grain, old, ne
 }
 
 // keyOf refuses what a table might, since that would fail a whole batch.
-func keyOf(cluster string, grain Grain) (string, error) {
+func keyOf(cluster string, grain GrainID) (string, error) {
 	if err := ident.CheckName(cluster); err != nil {
 		return "", fmt.Errorf("directory: the cluster's name: %w", err)
 	}

@@ -37,7 +37,7 @@ func TestOnSQLite(t *testing.T) {
 var entry = directory.Entry{Silo: "a:1#1", Token: 2}
 
 func insert(ctx context.Context, d directory.Directory, key string) error {
-	_, err := d.Swap(ctx, "test", directory.Grain{Type: "T", Key: key}, directory.Entry{}, entry)
+	_, err := d.Swap(ctx, "test", directory.GrainID{Type: "T", Key: key}, directory.Entry{}, entry)
 	return err
 }
 
@@ -85,7 +85,7 @@ func TestStoredFormat(t *testing.T) {
 	if _, err := store.Apply(t.Context(), s.Data(), store.Op{Kind: store.Put, Key: key, If: store.Any, Value: records[0].Value, Version: 1}); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := d.Get(t.Context(), "test", directory.Grain{Type: "T", Key: "ada"}); err == nil {
+	if got, err := d.Get(t.Context(), "test", directory.GrainID{Type: "T", Key: "ada"}); err == nil {
 		t.Errorf("a record with a foreign version was read as %+v", got)
 	}
 }

@@ -43,10 +43,10 @@ type suite struct {
 // A place is where one entry is kept.
 type place struct {
 	cluster string
-	grain   directory.Grain
+	grain   directory.GrainID
 }
 
-func at(key string) place { return place{"test", directory.Grain{Type: "T", Key: key}} }
+func at(key string) place { return place{"test", directory.GrainID{Type: "T", Key: key}} }
 
 func entry(n int) directory.Entry { return directory.Entry{Silo: "silo:1#a", Token: uint64(n) + 1} } //nolint:gosec // n is a count
 
@@ -120,7 +120,7 @@ func grainsAndClustersAreApart(s suite) {
 		{longName + "a", longName + "b", longKey + "a"},
 		{longName + "b", longName + "a", longKey + "a"},
 	} {
-		places = append(places, place{parts[0], directory.Grain{Type: parts[1], Key: parts[2]}})
+		places = append(places, place{parts[0], directory.GrainID{Type: parts[1], Key: parts[2]}})
 	}
 	for i, p := range places {
 		s.swap(p, none, entry(i), true)

@@ -96,7 +96,7 @@ type total struct{ counts map[string]int64 }
 
 // NewTotal keeps its counts in memory, so it asks never to be collected.
 func NewTotal(g *granary.Grain, _ string) Total {
-	g.DelayCollection(math.MaxInt64)
+	g.DelayDeactivation(math.MaxInt64)
 	return &total{counts: map[string]int64{}}
 }
 

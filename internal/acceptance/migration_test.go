@@ -205,7 +205,7 @@ type gatedDirectory struct {
 	heir atomic.Value
 }
 
-func (d *gatedDirectory) Swap(ctx context.Context, cluster string, grain directory.Grain, old, next directory.Entry) (bool, error) {
+func (d *gatedDirectory) Swap(ctx context.Context, cluster string, grain directory.GrainID, old, next directory.Entry) (bool, error) {
 	if d.heir.CompareAndSwap(next.Silo, "nobody") {
 		time.Sleep(4 * time.Second)
 	}

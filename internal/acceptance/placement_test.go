@@ -210,7 +210,7 @@ func TestWhereAGrainOnceWasDoesNotDecideWhereItGoesNext(t *testing.T) {
 // A slowDirectory takes a while to remove an entry.
 type slowDirectory struct{ directory.Directory }
 
-func (d slowDirectory) Swap(ctx context.Context, cluster string, grain directory.Grain, old, next directory.Entry) (bool, error) {
+func (d slowDirectory) Swap(ctx context.Context, cluster string, grain directory.GrainID, old, next directory.Entry) (bool, error) {
 	if next == (directory.Entry{}) {
 		time.Sleep(1500 * time.Millisecond)
 	}

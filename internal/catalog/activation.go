@@ -89,9 +89,9 @@ func (a *Activation) drain(reason Reason) bool {
 	return a.Seat.Drain(func() { a.reason = reason })
 }
 
-// DelayCollection keeps the activation for at least d from now, however idle.
+// DelayDeactivation keeps the activation for at least d from now, however idle.
 // It replaces any earlier delay.
-func (a *Activation) DelayCollection(d time.Duration) {
+func (a *Activation) DelayDeactivation(d time.Duration) {
 	a.needExtras().keepUntil.Store(int64(a.catalog().Scheduler.Now().Add(d)))
 }
 

@@ -17,7 +17,7 @@ func Identify(ctx context.Context, d public.Directory, cluster string) (_ uint64
 			err = fmt.Errorf("the directory panicked: %v", recovered)
 		}
 	}()
-	reserved := public.Grain{Type: "[identity]"}
+	reserved := public.GrainID{Type: "[identity]"}
 	for range 2 {
 		entry, err := d.Get(ctx, cluster, reserved)
 		if err != nil || entry != (public.Entry{}) {
