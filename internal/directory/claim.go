@@ -80,7 +80,7 @@ func (d *Directory) Register(ctx context.Context, id ident.GrainID, c *Claim) (h
 }
 
 func (d *Directory) register(ctx context.Context, id ident.GrainID, c *Claim, from *Token) outcome {
-	register, position := op{opRegister, id, d.claims.Add(1), from}, id.Hash()
+	register, position := op{opRegister, id, d.claims.Add(1), from}, ident.Hash(id)
 	c.position.Store(position)
 	for {
 		out := d.resolve(ctx, register, position)
@@ -102,6 +102,6 @@ func (d *Directory) Unregister(id ident.GrainID, c *Claim) {
 // Lookup returns a grain's host, or the zero ID if it has none that is alive.
 // It retries until ctx ends.
 func (d *Directory) Lookup(ctx context.Context, id ident.GrainID) (ident.SiloID, error) {
-	out := d.resolve(ctx, op{Kind: opLookup, Grain: id}, id.Hash())
+	out := d.resolve(ctx, op{Kind: opLookup, Grain: id}, ident.Hash(id))
 	return out.Host, out.err
 }

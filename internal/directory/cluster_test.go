@@ -176,7 +176,7 @@ func (c *cluster) grainOwned(before, after []membership.Member, from, to ident.S
 	c.t.Helper()
 	a, b := newRing(before), newRing(after)
 	for i := range 100_000 {
-		if id := grain(i); a.owner(id.Hash()) == from && b.owner(id.Hash()) == to {
+		if id := grain(i); a.owner(ident.Hash(id)) == from && b.owner(ident.Hash(id)) == to {
 			return id
 		}
 	}

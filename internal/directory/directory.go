@@ -189,7 +189,9 @@ func (d *Directory) catchUp(ctx context.Context, view uint64) error {
 
 // Owner returns the silo that holds a grain's entry in the current view. It is
 // zero before the first.
-func (d *Directory) Owner(id ident.GrainID) ident.SiloID { return d.epoch.Load().ring.owner(id.Hash()) }
+func (d *Directory) Owner(id ident.GrainID) ident.SiloID {
+	return d.epoch.Load().ring.owner(ident.Hash(id))
+}
 
 // Flush waits until the queued unregistrations are done, and every range that
 // this silo has given up has been fetched or is no longer wanted. A silo that

@@ -228,7 +228,7 @@ func TestOldUnregistrationSparesANewerClaim(t *testing.T) {
 		host.deactivate(id)
 		host.expect(id, host)
 		for _, kind := range []opKind{opUnregister, opRegister, opUnregister} {
-			owner.apply(owner.view, host.self, &op{kind, id, old, nil}, id.Hash())
+			owner.apply(owner.view, host.self, &op{kind, id, old, nil}, ident.Hash(id))
 			owner.expect(id, host)
 		}
 		c.audit()
@@ -380,7 +380,7 @@ func TestWaitingRequestsAreBounded(t *testing.T) {
 		c.spread()
 		locked := c.grainOwned(members(0, 1), members(0, 1, 2), siloID(0), joiner.self)
 		for range maxWaiting {
-			joiner.dispatch(&call{op: op{Grain: locked}, position: locked.Hash(), done: make(chan outcome, 1)})
+			joiner.dispatch(&call{op: op{Grain: locked}, position: ident.Hash(locked), done: make(chan outcome, 1)})
 		}
 		_, err := joiner.activate(c.t.Context(), locked)
 		if !errors.Is(err, fault.ErrNotRun) || !errors.Is(err, fault.ErrOverloaded) || !strings.Contains(err.Error(), "32768") {

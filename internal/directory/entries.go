@@ -35,7 +35,7 @@ func (d *Directory) Entries() iter.Seq[Entry] {
 
 // Holds reports whether [Directory.Entries] would still yield e.
 func (d *Directory) Holds(e Entry) bool {
-	s := &d.shards[e.Grain.Hash()>>shardShift]
+	s := &d.shards[ident.Hash(e.Grain)>>shardShift]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.entries[e.Grain] == entry{e.Host, e.seq} && d.epoch.Load().alive(e.Host)

@@ -17,7 +17,7 @@ func (o *Owners) OnView(v *membership.View) { o.ring.Store(new(newRing(v.Members
 // Owner answers as [Directory.Owner] does in the same view.
 func (o *Owners) Owner(id ident.GrainID) ident.SiloID {
 	if r := o.ring.Load(); r != nil {
-		return r.owner(id.Hash())
+		return r.owner(ident.Hash(id))
 	}
 	return ident.SiloID{}
 }

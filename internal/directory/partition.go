@@ -100,7 +100,7 @@ func (s *shard) put(id ident.GrainID, e entry) {
 // install adds the records that lie in the locked set.
 func (p *partition) install(records []record, set spans) {
 	for _, r := range records {
-		position := r.Grain.Hash()
+		position := ident.Hash(r.Grain)
 		if !set.contains(position) {
 			continue
 		}
@@ -128,7 +128,7 @@ func (p *partition) extract(set spans) (records []record) {
 	for _, within := range set {
 		for i := within.First >> shardShift; i <= within.Last>>shardShift; i++ {
 			p.shards[i].sweep(func(r record) bool {
-				if !set.contains(r.Grain.Hash()) {
+				if !set.contains(ident.Hash(r.Grain)) {
 					return false
 				}
 				records = append(records, r)

@@ -70,7 +70,7 @@ func (d *Directory) serveBatch(sender *link, view uint64, b *batch) (reply, erro
 	// With a view in between, the sender may have dealt with another owner since.
 	if view+1 >= now.view && now.alive(sender.to) {
 		for i := range b.Ops {
-			r.Results[i] = d.apply(now.view, sender.to, &b.Ops[i], b.Ops[i].Grain.Hash())
+			r.Results[i] = d.apply(now.view, sender.to, &b.Ops[i], ident.Hash(b.Ops[i].Grain))
 		}
 	}
 	return r, nil

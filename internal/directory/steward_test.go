@@ -64,7 +64,7 @@ func TestWhoOwnsRanges(t *testing.T) {
 func TestRingLayoutIsFixed(t *testing.T) {
 	r, got := newRing(members(0, 1, 2)), ""
 	for i := range 24 {
-		got += r.owner(grain(i).Hash()).String()[6:7]
+		got += r.owner(ident.Hash(grain(i))).String()[6:7]
 	}
 	if want := "010021221211010210121121"; got != want || len(r.ends) != 3*pointsPerMember+1 {
 		t.Errorf("%d arcs, with owners %s; want %s", len(r.ends), got, want)

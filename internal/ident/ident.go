@@ -33,8 +33,8 @@ func (id GrainID) String() string {
 const golden = 0x9e3779b97f4a7c15
 
 // Hash is the grain's position on the directory's ring. Silos of different
-// builds must agree on it, so it never changes.
-func (id GrainID) Hash() uint64 {
+// builds must agree on it, so it never changes. As a method it would be public API.
+func Hash(id GrainID) uint64 {
 	return xxhash.Sum64String(id.Key) + xxhash.Sum64String(id.Type)*golden
 }
 
@@ -42,7 +42,7 @@ func (id GrainID) Hash() uint64 {
 // picks the same one, and a silo that comes or goes changes only its own share.
 func Rendezvous(id GrainID, n int, silo func(int) SiloID) (best int) {
 	var highest uint64
-	hash := id.Hash()
+	hash := Hash(id)
 	for i := range n {
 		score := (xxhash.Sum64String(silo(i).String()) ^ hash) * golden
 		if score = (score ^ score>>32) * golden; score >= highest {

@@ -29,7 +29,7 @@ type id struct {
 
 func (i id) String() string { return "reminder " + ident.Printable(i.name) + " of " + i.grain.String() }
 
-func (i id) shard() int { return int(i.grain.Hash() % shards) }
+func (i id) shard() int { return int(ident.Hash(i.grain) % shards) }
 
 // path ends the keys of both the record and the entry.
 func (i id) path() string { return grainPath(i.grain) + i.name }
