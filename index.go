@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"runtime"
 
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/cursor"
@@ -17,7 +18,8 @@ var (
 	// same value in a [Unique] index. Its message names the value and that grain.
 	ErrDuplicate = index.ErrDuplicate
 	// ErrIndexIncomplete means that a query was refused because the index may lack
-	// grains. Its message says why.
+	// grains, or a write because a [Unique] index has yet to free the value. Its
+	// message says why.
 	ErrIndexIncomplete = index.ErrIncomplete
 	// ErrInvalidCursor means that a cursor is malformed, or belongs to another query.
 	ErrInvalidCursor = cursor.ErrInvalid
@@ -51,14 +53,14 @@ type hostOption = router.OptionFunc
 //
 // V is a string, an integer, a float, a bool or a time.Time, or a type defined as
 // one of those. The function must be quick, must depend only on what is stored of
-// the state, and must not change it. When its results change, change the
-// [IndexVersion]. Mistakes are reported by [Start], and by queries.
+// the state, and must not change it. If a later build changes its results, the
+// index is filled again: see [IndexVersion]. Mistakes are reported by [Start], and by queries.
 func NewIndex[R Ref, T, V any](state, name string, value func(*T) V, options ...IndexOption) *Index[R, V] {
 	var values func(*T, func(V))
 	if value != nil {
 		values = func(state *T, add func(V)) { add(value(state)) }
 	}
-	return newIndex[R](index.Definition{State: state, Name: name}, values, options)
+	return newIndex[R](index.Definition{State: state, Name: name}, value, values, options)
 }
 
 // NewMultiIndex is like [NewIndex], for any number of values in one state, or none.
@@ -73,10 +75,11 @@ func NewMultiIndex[R Ref, T, V any](state, name string, values func(*T) []V, opt
 			}
 		}
 	}
-	return newIndex[R](index.Definition{State: state, Name: name, Multi: true}, each, options)
+	return newIndex[R](index.Definition{State: state, Name: name, Multi: true}, values, each, options)
 }
 
-func newIndex[R Ref, T, V any](d index.Definition, each func(*T, func(V)), options []IndexOption) *Index[R, V] {
+// newIndex takes the user's function, and each, which passes on its values one by one.
+func newIndex[R Ref, T, V, Result any](d index.Definition, function func(*T) Result, each func(*T, func(V)), options []IndexOption) *Index[R, V] {
 	var refErr, kindErr, funcErr error
 	d.GrainType, refErr = grainTypeOf[R]()
 	d.Kind, kindErr = index.KindOf(reflect.TypeFor[V]())
@@ -90,6 +93,7 @@ func newIndex[R Ref, T, V any](d index.Definition, each func(*T, func(V)), optio
 	}
 	x := index.New(d, index.Code{
 		StateType: reflect.TypeFor[T](),
+		Function:  runtime.FuncForPC(reflect.ValueOf(function).Pointer()).Name(),
 		Values: func(values []string, prefix string, state any) []string {
 			each(state.(*T), func(v V) { values = append(values, d.Kind.Encode(prefix, reflect.ValueOf(v))) })
 			return values
@@ -122,6 +126,9 @@ func Unique() IndexOption {
 
 // IndexVersion tells an index from earlier ones of the same name whose function gave
 // other results. Changing it has the index filled afresh. The default is 0.
+//
+// Without it a changed function is found out too, but only by reading the stored states
+// in the background. Until that meets one whose values differ, queries use the old ones.
 func IndexVersion(version int) IndexOption {
 	return IndexOption{func(d *index.Definition) { d.Version = version }}
 }

@@ -75,7 +75,7 @@ func (s *State[T]) load(record persist.Record) (err error) {
 	if s.plan, err = codec.For[T](); err != nil {
 		return err
 	}
-	if s.indexed, err = index.NewWriter(s.grain.activation().Indexes(), s.name, record); err != nil {
+	if s.indexed, err = index.NewWriter(s.grain.activation().Indexes(), router.OriginOf(s.grain), s.name, record); err != nil {
 		return err
 	}
 	if !reflect.ValueOf(&s.Value).Elem().IsZero() {

@@ -2,12 +2,10 @@ package index
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 
-	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/store"
@@ -32,12 +30,6 @@ type rewrite struct {
 	*persist.Stored
 	change
 }
-
-// Only an activation shows which states a grain declares. Until one has, these
-// signs of a wrong name or Go type hold an index up.
-const untilConfirmed = "; if that is as it should be, filling goes on once any grain of the type is called"
-
-var errStrange = errors.New("it has fields that the index's Go type lacks" + untilConfirmed)
 
 // step fills the next few records, and commits them together with its progress.
 func (f *filler) step(ctx context.Context) (progress, error) {
@@ -83,7 +75,7 @@ func (f *filler) step(ctx context.Context) (progress, error) {
 		}
 	}
 	if p.Complete {
-		p = progress{Index: p.Index, Token: p.Token, Shape: p.Shape, Complete: true}
+		p = progress{Index: p.Index, Token: p.Token, Shape: p.Shape, Makers: p.Makers, Complete: true}
 	}
 	f.status.indexes[x.Mark()] = p
 	if err := f.status.save(j, ops...); err != nil {
@@ -116,45 +108,6 @@ func (f *filler) plan(states []persist.Stored) (rewrites []rewrite, obstacle err
 	return rewrites, nil
 }
 
-// A remake is a record with the entries that it lists, and those that it should.
-type remake struct {
-	*persist.Stored
-	record persist.Record
-	listed listing
-	own    []string // what the index's function gives today
-}
-
-func (f *filler) remake(s *persist.Stored) (r remake, err error) {
-	x := f.index
-	r.Stored = s
-	if r.record, err = s.Open(); err != nil {
-		return r, err
-	}
-	if r.listed, err = listingOf(r.record); err != nil {
-		return r, err
-	}
-	// Even entries that are there may stem from another shape, so all are made afresh.
-	upgraded, err := x.Upgrades.Upgrade(s.Name, r.record, f.keeper.Site)
-	if err != nil {
-		return r, err
-	}
-	state, strange, err := x.Decode(upgraded.Value, f.keeper.Site)
-	switch {
-	case err != nil:
-		return r, fmt.Errorf("it cannot be read as %v: %w", x.StateType, err)
-	case strange && !slices.ContainsFunc(r.listed.entries, x.owns) && !x.confirmed.Load():
-		return r, errStrange
-	}
-	r.own, err = x.entries(nil, state)
-	return r, err
-}
-
-// outdated reports whether the record lists other entries of x than it should.
-func (r remake) outdated(x *Hosted) bool {
-	had := slices.DeleteFunc(slices.Clone(r.listed.entries), func(entry string) bool { return !x.owns(entry) })
-	return !slices.Equal(had, slices.Compact(slices.Sorted(slices.Values(r.own))))
-}
-
 // relist returns the change that gives a record these entries.
 func (f *filler) relist(r remake, entries []string) change {
 	r.record.Version, r.record.Entries = store.NewVersion(), listing{r.listed.written, entries}.encodeAlways()
@@ -168,7 +121,7 @@ func (f *filler) changeFor(s *persist.Stored) (change, error) {
 	if s.Name != x.State {
 		return change{}, nil
 	}
-	r, err := f.remake(s)
+	r, err := x.remake(s, f.keeper.Site)
 	if err != nil || !r.outdated(x) {
 		return change{}, err
 	}
@@ -183,28 +136,17 @@ func (f *filler) changeFor(s *persist.Stored) (change, error) {
 	return f.relist(r, entries), nil
 }
 
-// A takenValue is an entry of a unique index, and the key of the grain that has it.
-type takenValue struct{ entry, holder string }
-
-// release returns the operations that take a value from a holder who has it only by
-// an earlier shape of its state, or nil if it is the holder's by right. Such a holder
-// is further on in the walk, and gets its new entries there.
+// release returns the operations that take a value from a false holder, or nil if it
+// is the holder's by right. A false one is further on in the walk, and gets its new
+// entries there.
 func (f *filler) release(ctx context.Context, taken *takenValue) ([]store.Op, error) {
 	x := f.index
-	place, err := persist.PlaceOf(ident.GrainID{Type: x.GrainType, Key: taken.holder})
-	if err != nil {
+	r, err := x.falseHolder(ctx, f.keeper.Journal, f.keeper.Site, *taken)
+	if r == nil {
 		return nil, err
-	}
-	states, _, err := f.walk.Read(ctx, place+x.State, 1)
-	if err != nil || len(states) == 0 || states[0].Place != place+x.State {
-		return nil, err
-	}
-	r, unreadable := f.remake(&states[0])
-	if unreadable != nil || slices.Contains(r.own, taken.entry) || !slices.Contains(r.listed.entries, taken.entry) {
-		return nil, nil //nolint:nilerr // a holder that cannot be read keeps its value
 	}
 	outdated := func(entry string) bool { return x.owns(entry) && !slices.Contains(r.own, entry) }
-	return f.relist(r, slices.DeleteFunc(slices.Clone(r.listed.entries), outdated)).ops, nil
+	return f.relist(*r, slices.DeleteFunc(slices.Clone(r.listed.entries), outdated)).ops, nil
 }
 
 // checkClaims finds the first rewrite that claims another grain's unique value.

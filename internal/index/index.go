@@ -9,6 +9,9 @@
 //   - While the status of a type calls an index complete, none is missing, and all
 //     are of the shape that its hosts have. See [Keeper].
 //
+// Both take it that the function of an index stays the same. A [comparison] finds out
+// when it has not.
+//
 // docs/storage-format.md describes the records.
 package index
 
@@ -51,6 +54,8 @@ type Definition struct {
 // Code is the part of an index that depends on its Go types.
 type Code struct {
 	StateType reflect.Type
+	// Function is the symbol of the user's function.
+	Function string
 	// Values appends the values of a state, given by pointer, each encoded by
 	// [Kind.Encode] after prefix.
 	Values func(values []string, prefix string, state any) []string

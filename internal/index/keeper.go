@@ -30,6 +30,8 @@ const (
 // Config is what a Keeper needs from one life of its silo.
 type Config struct {
 	Self ident.SiloID
+	// Build is the silo's [Build], as the view has it.
+	Build string
 	// Types holds every type that the silo hosts, also those without an index.
 	Types   map[string][]*Hosted
 	Journal *persist.Journal
@@ -60,11 +62,13 @@ type Keeper struct {
 	// view is the newest, which Members shows only after Wake has returned. A round
 	// that went by an older one could end with nothing left to wake it.
 	view atomic.Pointer[membership.View]
+	// comparisons holds those under way, by grain type.
+	comparisons map[string]*comparison
 }
 
 // NewKeeper returns a Keeper, whose owner calls Enter and then runs Tend.
 func NewKeeper(config Config) *Keeper {
-	return &Keeper{Config: config, wake: make(chan struct{}, 1)}
+	return &Keeper{Config: config, wake: make(chan struct{}, 1), comparisons: map[string]*comparison{}}
 }
 
 // Enter must succeed after the silo has joined the view and before it runs a
@@ -89,7 +93,8 @@ func (k *Keeper) Enter(ctx context.Context) error {
 	return nil
 }
 
-// strike removes from the status of each hosted type the indexes that it lacks here.
+// strike removes from the status of each hosted type the indexes that it lacks here,
+// and enrols this build with the others.
 func (k *Keeper) strike(ctx context.Context) error {
 	types := slices.Sorted(maps.Keys(k.Types))
 	keys := make([]string, len(types))
@@ -111,14 +116,21 @@ func (k *Keeper) strike(ctx context.Context) error {
 		maps.DeleteFunc(s.indexes, func(mark string, p progress) bool {
 			return !slices.ContainsFunc(k.Types[grainType], func(x *Hosted) bool { return x.Mark() == mark && x.Upgrades.Shape() == p.Shape })
 		})
-		if readable && len(s.indexes) == before {
+		struck, enrolled := !readable || len(s.indexes) < before, false
+		for mark, p := range s.indexes {
+			enrolled = p.enrol(k.Build) || enrolled
+			s.indexes[mark] = p
+		}
+		if !struck && !enrolled {
 			continue
 		}
 		if err := s.save(k.Journal); err != nil {
 			return err
 		}
-		k.Logger.Warn("this silo lacks indexes of a grain type, or has another version of them or of their state; their queries fail until all its hosts agree",
-			"type", grainType, "indexes", before-len(s.indexes))
+		if struck {
+			k.Logger.Warn("this silo lacks indexes of a grain type, or has another version of them or of their state; their queries fail until all its hosts agree",
+				"type", grainType, "indexes", before-len(s.indexes))
+		}
 	}
 	return nil
 }
@@ -132,10 +144,9 @@ func (k *Keeper) Wake(view *membership.View) {
 	}
 }
 
-// Tend fills indexes until ctx ends. One that is complete, or that some host
-// lacks, cannot be filled before the view has changed, so then it reads nothing.
+// Tend fills and compares indexes until ctx ends. Once they are settled, only a change
+// of view can bring more work, so until then it reads nothing.
 func (k *Keeper) Tend(ctx context.Context) {
-	k.sample(ctx)
 	for {
 		var again <-chan time.Time
 		if wait := k.round(ctx, math.MaxInt); wait != never {
@@ -155,7 +166,7 @@ const never = time.Duration(math.MaxInt64)
 // round gives each index up to so many steps, and returns when the next is due.
 func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
 	wait := never
-	for _, indexes := range k.Types {
+	for grainType, indexes := range k.Types {
 		for _, x := range indexes {
 			switch settled, err := k.fill(ctx, x, steps); {
 			case errors.Is(err, fault.ErrConflict): // with a grain's write, most likely
@@ -166,6 +177,16 @@ func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
 			case err != nil || !settled:
 				wait = min(wait, lookEvery)
 			}
+		}
+		if !slices.ContainsFunc(indexes, func(x *Hosted) bool { return x.agreed(k.view.Load()) }) {
+			continue
+		}
+		switch settled, err := k.compare(ctx, grainType, steps); {
+		case settled:
+		case err == nil || errors.Is(err, fault.ErrConflict):
+			wait = shortestRest
+		default:
+			wait = min(wait, lookEvery)
 		}
 	}
 	return wait
@@ -185,30 +206,47 @@ func (k *Keeper) fill(ctx context.Context, x *Hosted, steps int) (settled bool, 
 		p, begun = progress{}, false
 	}
 	switch {
-	case p.Complete:
+	case p.Complete, p.Disputed && len(buildsOf(x.GrainType, k.view.Load())) > 1:
 		return true, nil
 	case p.Obstacle == "" && k.leftTo(p.Filler):
 		return false, nil
-	case !begun:
-		s.indexes[x.Mark()] = progress{Index: x.describe(), Token: uint64(store.NewVersion()), Shape: x.Upgrades.Shape(), Filler: k.Self.String()}
+	case !begun || p.Disputed:
+		p = progress{Index: x.describe(), Token: uint64(store.NewVersion()), Shape: x.Upgrades.Shape(), Filler: k.Self.String()}
+		p.setMaker(k.Build, maker{Compared: true}) // for the filling is as good as a comparison
+		s.indexes[x.Mark()] = p
 		if err := s.save(k.Journal); err != nil {
 			return false, err
 		}
 	}
-	if view, err := k.Members.Refresh(ctx); err != nil || !x.agreed(view) {
+	view, err := k.Members.Refresh(ctx)
+	if err != nil || !x.agreed(view) {
 		return false, err
 	}
+	// Hosts that started before the filling did have not enrolled.
+	for build := range buildsOf(x.GrainType, view) {
+		p.setMaker(build, p.Makers[build])
+	}
+	// And a build that began the filling has not seen what this one is about to make.
+	for build, m := range p.Makers {
+		p.Makers[build] = maker{m.Visit, m.Compared && build == k.Build}
+	}
+	s.indexes[x.Mark()] = p
 	f := filler{k, x, s, k.Journal.Walk(x.GrainType)}
 	for step := 1; ; step++ {
 		began := time.Now()
 		if p, err = f.step(ctx); err != nil || p.Complete || p.Obstacle != "" || step == steps {
 			return p.Complete, err
 		}
-		// Resting as long as it worked leaves the store to the grains half the time.
-		if !pause.For(ctx, max(time.Since(began), shortestRest)) {
-			return false, ctx.Err()
+		if err := rest(ctx, began); err != nil {
+			return false, err
 		}
 	}
+}
+
+// rest lasts as long as the work before it, which leaves the store to the grains half the time.
+func rest(ctx context.Context, began time.Time) error {
+	pause.For(ctx, max(time.Since(began), shortestRest))
+	return ctx.Err()
 }
 
 // leftTo reports whether the named silo is another member, which will do the work.

@@ -35,6 +35,10 @@ type progress struct {
 	Filler string
 	// Obstacle is why it cannot get past From.
 	Obstacle string
+	// Makers are the builds that may have made its entries. See [comparison].
+	Makers map[string]maker
+	// Disputed is set while it waits for its hosts to be of one build.
+	Disputed bool
 }
 
 func statusKey(j *persist.Journal, grainType string) string {

@@ -30,6 +30,7 @@ const (
 type Writer struct {
 	// indexes are those of the grain's type, on any of its states.
 	indexes []*Hosted
+	site    ident.Site
 	state   string
 	shape   uint8
 	version store.Version
@@ -38,12 +39,12 @@ type Writer struct {
 
 // NewWriter returns the writer of a state that was loaded from record, or nil if
 // the state has nothing to do with indexes. It writes in the record's shape.
-func NewWriter(indexes []*Hosted, state string, record persist.Record) (*Writer, error) {
+func NewWriter(indexes []*Hosted, site ident.Site, state string, record persist.Record) (*Writer, error) {
 	if len(record.Entries) == 0 && !slices.ContainsFunc(indexes, func(x *Hosted) bool { return x.State == state }) {
 		return nil, nil
 	}
 	l, err := listingOf(record)
-	return &Writer{indexes, state, record.Shape, record.Version, l}, err
+	return &Writer{indexes, site, state, record.Shape, record.Version, l}, err
 }
 
 // A refusalError is an index's objection to a value.
@@ -131,9 +132,22 @@ func (w *Writer) explain(j *persist.Journal, id ident.GrainID, claims []row, con
 	for i, claim := range held {
 		// A filler may have just claimed it for this very grain.
 		if holder := holderOf(claim); claim.Version != store.Absent && holder != id.Key {
-			entry := claims[i].claims
-			return w.refuse(id, ownerOf(w.indexes, entry).duplicate(entry, holder))
+			return w.refuse(id, w.objection(ctx, j, takenValue{claims[i].claims, holder}))
 		}
 	}
 	return nil
+}
+
+// objection says why a value cannot be had. Only a filler may take it from a false
+// holder, whose host may still go by the old shape or function.
+func (w *Writer) objection(ctx context.Context, j *persist.Journal, taken takenValue) error {
+	x := ownerOf(w.indexes, taken.entry)
+	switch r, err := x.falseHolder(ctx, j, w.site, taken); {
+	case err != nil:
+		return fmt.Errorf("%v: reading the holder of a value: %w", x, err)
+	case r != nil:
+		return fmt.Errorf("%w: in the unique %v, %s is still held by %v, from before its state or function changed; it is free once the index has been filled again",
+			ErrIncomplete, x, x.Kind.format(taken.entry[nodeBytes:]), r.Grain)
+	}
+	return x.duplicate(taken.entry, taken.holder)
 }

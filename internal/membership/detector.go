@@ -80,7 +80,7 @@ type peer struct {
 
 func newDetector(self Member, mostBars int) *detector {
 	return &detector{
-		self:     entry{ID: self.ID, Draining: self.Draining, Manifest: digest(self.Types), Labels: self.Labels, Lease: leaseLength},
+		self:     entry{ID: self.ID, Draining: self.Draining, Manifest: digest(self.Types), Labels: self.Labels, Build: self.Build, Lease: leaseLength},
 		types:    self.Types,
 		mostBars: mostBars,
 	}

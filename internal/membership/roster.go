@@ -35,6 +35,7 @@ type entry struct {
 	Draining bool
 	Manifest string
 	Labels   map[string]string
+	Build    string
 	// Lease is the length of each of this member's terms.
 	Lease    time.Duration
 	Standing standing
@@ -141,7 +142,7 @@ func (r *roster) apply(c change, version store.Version) *roster {
 func (r *roster) view() *View {
 	members := make([]Member, len(r.Entries))
 	for i, e := range r.Entries {
-		members[i] = Member{ID: e.ID, Draining: e.Draining, Types: r.Manifests[e.Manifest], Labels: e.Labels}
+		members[i] = Member{ID: e.ID, Draining: e.Draining, Types: r.Manifests[e.Manifest], Labels: e.Labels, Build: e.Build}
 	}
 	return &View{Number: r.View, Members: members}
 }

@@ -26,6 +26,8 @@ type Member struct {
 	// Types maps each grain type that the silo hosts to its sorted methods.
 	Types  map[string][]string
 	Labels map[string]string
+	// Build tells apart silos whose indexes may have different functions.
+	Build string
 }
 
 // Member returns the member with the given ID, or nil.

@@ -130,9 +130,10 @@ func (l *life) wire(listener net.Listener) {
 			View: func() uint64 { return l.members.View().Number }, SawView: l.members.Saw, Lost: l.members.Suspect, Logger: l.log,
 		})
 	})
+	build := index.Build(s.router.Indexes())
 	l.members = membership.New(membership.Config{
 		Table: config.Store.Control(), Cluster: config.Cluster,
-		Self: membership.Member{ID: l.id, Types: s.router.Manifest(), Labels: config.Labels},
+		Self: membership.Member{ID: l.id, Types: s.router.Manifest(), Labels: config.Labels, Build: build},
 		Fence: func(ctx context.Context, id ident.SiloID) error {
 			return persist.Fence(ctx, config.Store.Data(), config.Cluster, id)
 		},
@@ -159,7 +160,7 @@ func (l *life) wire(listener net.Listener) {
 	})
 	l.balancer.Catalog = l.catalog
 	l.indexes = index.NewKeeper(index.Config{
-		Self: l.id, Types: s.router.Indexes(), Journal: l.journal, Members: l.members, Site: s.router.Site(), Logger: l.log,
+		Self: l.id, Build: build, Types: s.router.Indexes(), Journal: l.journal, Members: l.members, Site: s.router.Site(), Logger: l.log,
 	})
 	l.routes = s.router.NewLife(router.Parts{
 		Scheduler: l.scheduler, Catalog: l.catalog, Directory: l.directory, Members: l.members, Balancer: l.balancer, Transport: l.transport,

@@ -1,12 +1,10 @@
 package years
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
-	"log/slog"
-	"strings"
 	"testing"
-	"testing/synctest"
+	"time"
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/simcluster"
@@ -35,23 +33,21 @@ func TestUpgradeMayShuffleUniqueValues(t *testing.T) {
 	}
 }
 
-func TestChangedIndexFunctionIsLogged(t *testing.T) {
-	times := func(n int64, options ...granary.IndexOption) granary.GrainType {
-		return build[Dollars](granary.NewIndex[PurseRef]("purse", "amount", func(d *Dollars) int64 { return n * d.Amount }, options...))
-	}
-	var log bytes.Buffer
-	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelError}))
-	config := simcluster.Config{Grains: []granary.GrainType{times(1)}, Configure: func(c *granary.Config) { c.Logger = logger }}
-	simcluster.Run(t, config, func(t *testing.T, c *simcluster.Cluster) {
-		s := c.Silo(0)
-		must(t, GetPurse(s, "a").Add(t.Context(), 1))
-		for i, next := range []granary.GrainType{times(1), times(2), times(2, granary.IndexVersion(2))} {
-			s = replace(c, s, next)
-			synctest.Wait()
-			if logged := strings.Contains(log.String(), "new IndexVersion"); logged != (i == 1) {
-				t.Fatalf("build %d logged %q", i, &log)
-			}
-			log.Reset()
+func TestValueHeldInAnOldShapeIsNoDuplicate(t *testing.T) {
+	before := granary.NewIndex[PurseRef]("purse", "amount", func(d *Dollars) int64 { return d.Amount }, granary.Unique())
+	after := granary.NewIndex[PurseRef]("purse", "amount", func(c *Cents) int64 { return c.Amount }, granary.Unique())
+	run(t, build[Dollars](before), func(t *testing.T, c *simcluster.Cluster) {
+		must(t, GetPurse(c.Silo(0), "a").Add(t.Context(), 5))
+		s := c.Add(build[Cents](after, toCents))
+		add := func(key string) error { return GetPurse(s, key).Add(granary.PlaceOn(t.Context(), s.ID()), 5) }
+		if err := add("b"); !errors.Is(err, granary.ErrIndexIncomplete) || errors.Is(err, granary.ErrDuplicate) {
+			t.Fatalf("5 cents beside 5 dollars: %v", err)
+		}
+		c.Stop(c.Silo(0))
+		time.Sleep(time.Minute)
+		must(t, add("b"))
+		if err := add("c"); !errors.Is(err, granary.ErrDuplicate) {
+			t.Fatalf("5 cents twice: %v", err)
 		}
 	})
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/collections"
+	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/simcluster"
 	"github.com/granary/granary/store"
@@ -77,17 +78,28 @@ func collect[T any](t *testing.T, all iter.Seq2[T, error]) (values []T) {
 	return values
 }
 
+// fillingsOfNamed returns the token of each index, which every filling replaces.
+func fillingsOfNamed(t *testing.T, s store.Store) map[string]struct{ Token uint64 } {
+	t.Helper()
+	records, err := s.Data().Get(t.Context(), keyspace.IndexStatus.Prefix("default")+"Named")
+	must(t, err)
+	fillings, err := codec.Unmarshal[map[string]struct{ Token uint64 }](records[0].Value)
+	must(t, err)
+	return fillings
+}
+
 func TestSampleOfFormat1(t *testing.T) {
 	s := openSample(t)
 	oldRoot := addExpiredAuthority(t, s)
-	asWritten := stored(t, s, keyspace.States, keyspace.Indexes, keyspace.IndexStatus)
+	asWritten, filling := stored(t, s, keyspace.States, keyspace.Indexes), fillingsOfNamed(t, s)
 	deadFence, deadEntries := stored(t, s, keyspace.Fences), stored(t, s, keyspace.Directory)
 	grains := sampleGrains(s, hostNamed(), build[Cents](toCents))
 	simcluster.Run(t, simcluster.Config{Silos: 2, Store: s, Grains: grains}, func(t *testing.T, c *simcluster.Cluster) {
 		silo := c.Silo(1)
 		readStates(t, silo)
 		readIndexes(t, silo)
-		same(t, "reading needs no rewrite", stored(t, s, keyspace.States, keyspace.Indexes, keyspace.IndexStatus), asWritten)
+		same(t, "reading needs no rewrite", stored(t, s, keyspace.States, keyspace.Indexes), asWritten)
+		same(t, "the indexes need no new filling", fillingsOfNamed(t, s), filling)
 		readCollections(t, silo)
 		for text, cell := range sampleCells(silo) {
 			got, err := cell.Swap(t.Context(), "")
