@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/placement"
 )
 
@@ -24,15 +25,10 @@ const (
 // round the silo compares itself with two random peers, and sends the emptier one
 // part of the difference. No silo coordinates, and traffic for each is constant.
 func (b *Balancer) Rebalance(ctx context.Context, table *catalog.Table) {
-	for pause := rand.N(round); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for delay := rand.N(round); pause.For(ctx, delay); {
 		began := time.Now()
 		busy := table.Busy(busyWindow)
-		pause = max(round, 20*time.Since(began)) // a large table is walked less often
+		delay = max(round, 20*time.Since(began)) // a large table is walked less often
 		b.noteBusy(table.Name, len(busy))
 
 		peer, theirs := b.emptierPeer(table.Name, len(busy))
@@ -48,7 +44,7 @@ func (b *Balancer) Rebalance(ctx context.Context, table *catalog.Table) {
 		for _, slot := range busy[:min(4*moves, len(busy))] {
 			if moves > 0 && ctx.Err() == nil && b.allowed(table, slot.ID(), peer) {
 				slot.Evacuate(catalog.Wish{Silo: peer.ID})
-				moves, pause = moves-1, pause-spacing
+				moves, delay = moves-1, delay-spacing
 				time.Sleep(spacing)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/granary/granary/internal/ops"
+	"github.com/granary/granary/internal/pause"
 )
 
 // A top takes readings of the cluster, one interval apart.
@@ -89,10 +90,8 @@ func (t *top) meters(ctx context.Context, api *ops.API) (ops.Activity, error) {
 }
 
 func (t *top) next(ctx context.Context, api *ops.API) (r topReading, err error) {
-	select {
-	case <-ctx.Done():
+	if !pause.For(ctx, t.interval) {
 		return r, ctx.Err()
-	case <-time.After(t.interval):
 	}
 	if r.Activity, err = t.meters(ctx, api); err != nil {
 		return r, err

@@ -9,6 +9,7 @@ import (
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -104,7 +105,7 @@ func (l *link) refuse(c *call, where string) {
 }
 
 func (l *link) drain() {
-	pause := firstPause
+	delay := firstPause
 	for l.d.ctx.Err() == nil {
 		l.mu.Lock()
 		calls := l.queued.take()
@@ -114,10 +115,10 @@ func (l *link) drain() {
 		}
 		failed := l.send(calls)
 		if failed == nil {
-			pause = firstPause
+			delay = firstPause
 			continue
 		}
-		pause = l.pause(pause)
+		delay = l.backOff(delay)
 		for _, c := range failed {
 			l.d.dispatch(c)
 		}
@@ -182,7 +183,7 @@ func (l *link) unpark(stale bool, view, epoch uint64) {
 		_, err = l.ask(request{View: view, Watch: &watch{epoch}}, askTimeout)
 	}
 	if err != nil {
-		l.pause(firstPause)
+		pause.For(l.ctx, firstPause)
 	}
 	l.mu.Lock()
 	calls := l.parked.calls
@@ -213,7 +214,7 @@ func (l *link) ask(req request, timeout time.Duration) (reply, error) {
 
 // insist repeats a request until it is answered, or returns false once the link is cut.
 func (l *link) insist(req request) (reply, bool) {
-	for pause, timeout := firstPause, askTimeout; l.ctx.Err() == nil; pause = l.pause(pause) {
+	for delay, timeout := firstPause, askTimeout; l.ctx.Err() == nil; delay = l.backOff(delay) {
 		began := time.Now()
 		r, err := l.ask(req, timeout)
 		if err == nil {
@@ -226,11 +227,8 @@ func (l *link) insist(req request) (reply, bool) {
 	return reply{}, false
 }
 
-// pause sleeps, unless the link is cut, and returns the next pause.
-func (l *link) pause(d time.Duration) time.Duration {
-	select {
-	case <-time.After(d):
-	case <-l.ctx.Done():
-	}
+// backOff waits for d, unless the link is cut, and returns the next delay.
+func (l *link) backOff(d time.Duration) time.Duration {
+	pause.For(l.ctx, d)
 	return min(2*d, longestPause)
 }

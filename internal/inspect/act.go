@@ -8,6 +8,7 @@ import (
 
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 // EndingPatience is how long a silo waits for an activation to end before it answers.
@@ -75,14 +76,14 @@ func (s *Service) migrate(ctx context.Context, q Migration) (Ending, error) {
 func (s *Service) awaitEnd(ctx context.Context, list []*catalog.Activation, urge func(*catalog.Activation)) Ending {
 	ctx, cancel := context.WithTimeout(ctx, EndingPatience)
 	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for delay := time.Millisecond; ; delay = min(2*delay, 50*time.Millisecond) {
 		if list = slices.DeleteFunc(list, func(a *catalog.Activation) bool { return !a.Seat.Seated() }); len(list) == 0 {
 			return Ending{Found: true}
 		}
 		for _, a := range list {
 			urge(a)
 		}
-		if Sleep(ctx, pause) != nil {
+		if !pause.For(ctx, delay) {
 			return Ending{Found: true, Obstacle: s.obstacle(list[0])}
 		}
 	}

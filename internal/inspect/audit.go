@@ -15,6 +15,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -113,12 +114,12 @@ func (c check[T]) narrow(ctx context.Context, items []T) (wrong []T, how []Findi
 }
 
 func (c check[T]) confirm(ctx context.Context, suspects []T) (confirmed []Finding, err error) {
-	for _, pause := range secondLooks {
+	for _, delay := range secondLooks {
 		if len(suspects) == 0 {
 			break
 		}
-		if err := Sleep(ctx, pause); err != nil {
-			return nil, err
+		if !pause.For(ctx, delay) {
+			return nil, ctx.Err()
 		}
 		if suspects, confirmed, err = c.narrow(ctx, suspects); err != nil {
 			return nil, err

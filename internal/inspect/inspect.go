@@ -170,13 +170,3 @@ func (t turn) take(ctx context.Context) error {
 }
 
 func (t turn) release() { <-t }
-
-// Sleep waits for d, or returns ctx's error.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

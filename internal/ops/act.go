@@ -10,6 +10,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/inspect"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/transport"
 )
 
@@ -130,7 +131,8 @@ func (a *API) checkTarget(at Location, target granary.SiloID) error {
 func (a *API) arrival(ctx context.Context, id granary.GrainID, from, target granary.SiloID) (none Migration, _ error) {
 	for look := range chases { // the target may have its entry, and be about to note that
 		var at Location
-		err := inspect.Sleep(ctx, time.Duration(look)*20*time.Millisecond)
+		pause.For(ctx, time.Duration(look)*20*time.Millisecond)
+		err := ctx.Err()
 		if err == nil {
 			at, err = a.find(ctx, id)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/inspect"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/transport"
 )
@@ -41,8 +42,8 @@ func (a *API) evictIfAllCrashed(ctx context.Context, grainType string) error {
 		}
 	}
 	stopped, err := membership.ConfirmStopped(ctx, a.cluster.Store.Control(), a.cluster.Name)
-	if err == nil {
-		err = inspect.Sleep(ctx, patience)
+	if err == nil && !pause.For(ctx, patience) {
+		err = ctx.Err()
 	}
 	if err == nil { // on the condition that no heartbeat has moved since
 		err = stopped.Evict(ctx, func(ctx context.Context, id granary.SiloID) error {
