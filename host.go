@@ -17,14 +17,14 @@ import (
 // A GrainType is a grain's implementation with its options, ready for
 // [Config.Grains]. Generated Host functions return one.
 type GrainType interface {
-	router.Hosted
 	// Name returns the type's stored name.
 	Name() string
+	hosted
 }
 
 // A HostOption changes how a silo hosts a grain type. Give every silo the same
 // options for a type.
-type HostOption interface{ router.Option }
+type HostOption interface{ applier }
 
 // Reentrant lets all the grain's requests be open together. They still run one
 // turn at a time: another gets in only where one waits, so check again after a

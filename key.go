@@ -21,7 +21,15 @@ type Compound[T ~int64 | ~[16]byte] struct {
 	Ext string
 }
 
-// GrainID identifies a grain, and is comparable. Its field Type is the type's
-// stored name. Its field Key is the key as text: a string as it is, an int64 in
-// decimal, a UUID in lower case with hyphens, a [Compound] as ID+Ext.
+// GrainID identifies a grain within its cluster, and is comparable:
+//
+//	type GrainID struct {
+//		Type string // the type's stored name
+//		Key  string // the key as text
+//	}
+//
+//	func (GrainID) String() string // Type/Key, quoted and cut as need be for a log
+//
+// The text of a key is a string as it is, an int64 in decimal, a UUID in lower case
+// with hyphens, or a [Compound] as ID+Ext.
 type GrainID = ident.GrainID

@@ -11,15 +11,28 @@ import (
 )
 
 // SiloID identifies one life of one silo: a silo that restarts, or rejoins after
-// an eviction, has a new ID. It is comparable, has a String method, and can be
-// passed in calls and kept in state.
+// an eviction, has a new ID. It is comparable, and can be passed in calls and kept
+// in state. The zero ID names no silo.
+//
+//	func (SiloID) String() string // the address and a suffix, such as 10.0.0.7:4100#1x9k2m
+//	func (SiloID) Addr() string   // the host:port at which peers reach the silo
+//	func (SiloID) IsZero() bool
+//	func (SiloID) Compare(other SiloID) int
+//	func (SiloID) MarshalText() ([]byte, error)
+//	func (*SiloID) UnmarshalText(text []byte) error
 type SiloID = ident.SiloID
 
 // A Caller is what a reference makes its calls from: a [*Silo], a [*Client] or
 // a [*Grain].
-type Caller interface{ router.Caller }
+type Caller interface{ caller }
 
-type anchor = router.Anchor
+// Embedded under these names, the router's types stay out of the documentation.
+type (
+	caller  = router.Caller
+	anchor  = router.Anchor
+	hosted  = router.Hosted
+	applier = router.Option
+)
 
 // A Silo is a member of a cluster. It hosts grains, and calls them wherever they
 // live. It is safe for concurrent use.
@@ -92,8 +105,8 @@ type StuckCall struct {
 	Stack string
 }
 
-// Stuck lists what is stuck on this silo. If there is anything, it briefly stops
-// the process to take the stacks.
+// Stuck lists this silo's stuck calls. If there are any, it briefly stops the
+// process to take the stacks.
 func (s *Silo) Stuck() []StuckCall {
 	var stuck []StuckCall
 	for _, r := range s.silo.Catalog().Stuck() {
