@@ -69,7 +69,8 @@ type Config struct {
 	// first of a list is the outermost.
 	Incoming, Outgoing []Filter
 
-	// Logger receives warnings and errors. The default is [slog.Default].
+	// Logger receives warnings and errors, and a few lines at Info, such as the end of
+	// an outage. The default is [slog.Default].
 	Logger *slog.Logger
 
 	// TracerProvider and MeterProvider receive OpenTelemetry spans and metrics. Nil

@@ -17,7 +17,8 @@ var errSecondSignal = errors.New("a second signal cut the stop short")
 
 // Run runs a silo until the process gets SIGTERM or SIGINT, ctx ends or serve
 // returns, and then hands its grains to the other silos and stops it. It returns nil
-// after a stop in good order. It does not close the store.
+// after a stop in good order. It does not close the store. Unlike [Start], it logs
+// one line once the silo is up, with the cluster and the silo's ID and address.
 //
 // Serve, which may be nil, is the program's own work, such as an HTTP server. Its
 // context ends first, and it has 10 s to finish with the silo still serving. The
@@ -48,15 +49,16 @@ func Run(ctx context.Context, config Config, serve func(context.Context, *Silo) 
 		}
 		return err
 	}
-	if serve != nil {
-		err = silo.serve(running, patient, serve)
-	} else {
-		select {
-		case <-running.Done():
-		case <-silo.silo.Retired():
+	config, id := config.withDefaults(), silo.ID()
+	config.Logger.Info("the silo has started", "cluster", config.Cluster, "silo", id.String(), "address", id.Addr())
+
+	if serve == nil {
+		serve = func(ctx context.Context, _ *Silo) error {
+			<-ctx.Done()
+			return nil
 		}
 	}
-	return errors.Join(err, silo.Stop(patient))
+	return errors.Join(silo.serve(running, patient, serve), silo.Stop(patient))
 }
 
 // serve runs fn until running ends or the silo does, and then waits a while for it.

@@ -89,7 +89,7 @@ func TestRollingRestartBySIGTERMLosesNoCall(t *testing.T) {
 			t.Fatal(err)
 		}
 		countAll(next)
-		if err := old.Wait(); err != nil || old.log.Len() > 0 {
+		if err := old.Wait(); err != nil || strings.Count(old.log.String(), "\n") != 1 { // Run logs its start
 			t.Fatalf("after SIGTERM: %v: %s", err, &old.log)
 		}
 		old = next

@@ -35,6 +35,17 @@ func TestRunLetsItsWorkFinishAndThenDeactivates(t *testing.T) {
 	wantEqual(t, "events", strings.Join(w.events, ", "), "last request, deactivated")
 }
 
+func TestRunLogsItsStartAndNothingElse(t *testing.T) {
+	w := new(world)
+	var id granary.SiloID
+	check(t, granary.Run(t.Context(), w.runConfig(), func(_ context.Context, silo *granary.Silo) error {
+		id = silo.ID()
+		return nil
+	}))
+	_, logged, _ := strings.Cut(w.log(), " ") // after the time
+	wantEqual(t, "the log", logged, `level=INFO msg="the silo has started" cluster=default silo=`+id.String()+" address="+id.Addr()+"\n")
+}
+
 func TestSecondSignalCutsRunShort(t *testing.T) {
 	w, release := new(world), make(chan struct{})
 	defer close(release)
