@@ -64,8 +64,7 @@ func (c *Collection[T]) encode(value *T, keep *codec.Unknown) (string, error) {
 // decodeStored also returns the fields that T does not know.
 func (c *Collection[T]) decodeStored(e ordered.Entry) (Item[T], *codec.Unknown, error) {
 	item := Item[T]{ID: ID(e.ID)}
-	encoding := e.Value[min(ordered.SumBytes, len(e.Value)):]
-	unknown, err := c.plan.DecodeStored([]byte(encoding), &item.Value, router.OriginOf(c.list.caller))
+	unknown, err := c.plan.DecodeStored([]byte(e.Encoding()), &item.Value, router.OriginOf(c.list.caller))
 	if err != nil {
 		return Item[T]{}, nil, c.list.named(fmt.Errorf("item %d: %w", e.ID, err))
 	}

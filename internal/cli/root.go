@@ -118,7 +118,7 @@ Put -- before a key that starts with a hyphen.`
 	}
 	add(liveGroup, a.liveCommands()...)
 	add(liveGroup, a.dashboardCommands()...)
-	add(storedGroup, a.typesCommand(), a.stateCommand(), a.queryCommand(), a.remindersCommand(), a.exportCommand(), a.importCommand())
+	add(storedGroup, a.typesCommand(), a.stateCommand(), a.queryCommand(), a.collectionsCommand(), a.remindersCommand(), a.exportCommand(), a.importCommand())
 	return root
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/collections"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/testserver"
 	"github.com/granary/granary/store"
@@ -23,7 +24,7 @@ func storedScripts(dir string, env ...string) scripts {
 		}
 	}
 	return scripts{dir: dir, grains: parcelGrains, env: env, commands: map[string]func(*testscript.TestScript, bool, []string){
-		"fill": onSilo(fill), "verify": onSilo(verify), "remindsoon": onSilo(remindSoon), "awaittick": awaitTick,
+		"fill": onSilo(fill), "verify": onSilo(verify), "remindsoon": onSilo(remindSoon), "awaittick": awaitTick, "rearrange": onSilo(rearrange),
 		"damage": damageState, "spoil": spoilFile, "private": checkPrivate, "inert": checkInert,
 	}}
 }
@@ -41,6 +42,14 @@ func TestBetweenServers(t *testing.T) {
 // remindSoon sets a reminder that ticks every second.
 func remindSoon(ctx context.Context, c granary.Caller, must func(error)) {
 	must(GetParcel(c, "soon").Remind(ctx, "again", granary.Schedule{Every: time.Second}))
+}
+
+// rearrange empties one of the collections of [fill], and puts another to a new use.
+func rearrange(ctx context.Context, c granary.Caller, must func(error)) {
+	must(collections.NewCollection[string](c, "notes").Clear(ctx))
+	must(collections.NewBigDirectory[int64](c, "numbers").Clear(ctx))
+	_, err := collections.NewCollection[Label](c, "numbers").Add(ctx, labels()["p4"])
+	must(err)
 }
 
 // awaitTick waits until that reminder has ticked once more.

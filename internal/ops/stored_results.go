@@ -47,6 +47,14 @@ type State struct {
 	Error string `json:"error,omitempty"`
 }
 
+// An Item is one element of a collection, which has a Value, or of a directory,
+// which has a Key.
+type Item struct {
+	ID    uint64          `json:"id"`
+	Key   *Key            `json:"key,omitempty"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
 // A Query selects grains by an index: those whose value is Equal, or else those
 // with From <= value < Before. A nil bound is open. Values are written as text:
 // a string like a [Key], a time in RFC 3339 or as a date.

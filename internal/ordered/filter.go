@@ -76,7 +76,7 @@ func (l *List) loadFilter(ctx context.Context) (*filter, error) {
 				s.Segment, s.saved = bits, binary.BigEndian.Uint64(payload)
 			}
 		}
-		err = l.walk(ctx, l.era, Span{From: s.saved, Before: min(s.before, next)}, saveEvery/2, func(_ uint64, key []byte) bool {
+		err = l.era.walk(ctx, l.activation.Journal(), Span{From: s.saved, Before: min(s.before, next)}, saveEvery/2, func(_ uint64, key []byte) bool {
 			s.Add(bloom.Hash(key))
 			return true
 		})

@@ -13,10 +13,13 @@ import (
 // ErrWrongType is the cause when a list is used for something other than it holds.
 var ErrWrongType = errors.New("the name is in use for another type")
 
+// itemsSuffix ends the kind of any type of items, and of no type of keys.
+const itemsSuffix = " items"
+
 // Holds returns the text by which a list knows a type of items: lines with its
 // kind, its name, and the form and path of each part. For keys, a kind is enough.
 func Holds(o codec.Outline) string {
-	lines := []string{o.Kind + " items", o.Name}
+	lines := []string{o.Kind + itemsSuffix, o.Name}
 	for _, p := range o.Parts {
 		lines = append(lines, p.Form+" "+p.Path)
 	}

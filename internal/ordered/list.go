@@ -11,6 +11,7 @@ import (
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/groupcommit"
 	"github.com/granary/granary/internal/keyspace"
+	"github.com/granary/granary/internal/persist"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/store"
 )
@@ -46,6 +47,9 @@ type Entry struct {
 	Value string
 }
 
+// Encoding returns what follows the fingerprint in a value that is not a key.
+func (e Entry) Encoding() string { return e.Value[min(SumBytes, len(e.Value)):] }
+
 // A Page is a run of entries.
 type Page struct {
 	Entries []Entry
@@ -55,22 +59,24 @@ type Page struct {
 // Open reads the header of the named list.
 func Open(ctx context.Context, a *catalog.Activation, name string) (*List, error) {
 	key := headerKey(a.Journal().Prefix(keyspace.Collections), name)
-	l := &List{activation: a, key: key, header: header{first: 1, next: 1}, sweptTo: string(eraOf(key, 0))}
-	records, err := a.Journal().Scan(ctx, store.Prefix(key, 1))
+	h, version, err := readHeader(ctx, a.Journal(), key)
 	if err != nil {
 		return nil, err
 	}
-	if len(records) > 0 {
-		if records[0].Key != key {
-			return nil, fmt.Errorf("%w: the collection has records but no header", errDamaged)
-		}
-		if l.header, err = decodeHeader(records[0].Value); err != nil {
-			return nil, err
-		}
-		l.version = records[0].Version
+	return &List{activation: a, key: key, header: h, version: version, era: eraOf(key, h.first), sweptTo: string(eraOf(key, 0))}, nil
+}
+
+// readHeader returns that of an empty list, and [store.Absent], if none is stored.
+func readHeader(ctx context.Context, j *persist.Journal, key string) (header, store.Version, error) {
+	records, err := j.Scan(ctx, store.Prefix(key, 1))
+	if err != nil || len(records) == 0 {
+		return header{first: 1, next: 1}, store.Absent, err
 	}
-	l.era = eraOf(key, l.header.first)
-	return l, nil
+	if records[0].Key != key {
+		return header{}, store.Absent, fmt.Errorf("%w: the collection has records but no header", errDamaged)
+	}
+	h, err := decodeHeader(records[0].Value)
+	return h, records[0].Version, err
 }
 
 // Len returns the number of entries.
@@ -121,27 +127,33 @@ type Span struct {
 
 // Page returns the entries of a span, or fewer if they are large.
 func (l *List) Page(ctx context.Context, holds string, span Span) (page Page, err error) {
-	err = l.read(ctx, holds, func(ctx context.Context, h header, e era) error {
-		page = Page{Entries: make([]Entry, 0, min(uint64(span.Limit), h.count))}
-		size := 0
-		// One entry past the limit tells whether there is more.
-		return l.walk(ctx, e, span, span.Limit+1, func(id uint64, value []byte) bool {
-			if page.More = len(page.Entries) == span.Limit || size >= pageBytes; !page.More {
-				page.Entries = append(page.Entries, Entry{id, string(value)})
-				size += len(value)
-			}
-			return !page.More
-		})
+	err = l.read(ctx, holds, func(ctx context.Context, h header, e era) (err error) {
+		page, err = e.page(ctx, l.activation.Journal(), h, span)
+		return err
+	})
+	return page, err
+}
+
+func (e era) page(ctx context.Context, j *persist.Journal, h header, span Span) (Page, error) {
+	page := Page{Entries: make([]Entry, 0, min(uint64(span.Limit), h.count))}
+	size := 0
+	// One entry past the limit tells whether there is more.
+	err := e.walk(ctx, j, span, span.Limit+1, func(id uint64, value []byte) bool {
+		if page.More = len(page.Entries) == span.Limit || size >= pageBytes; !page.More {
+			page.Entries = append(page.Entries, Entry{id, string(value)})
+			size += len(value)
+		}
+		return !page.More
 	})
 	return page, err
 }
 
 // walk visits the entries between the bounds of span, at most step at a time, until
 // visit returns false.
-func (l *List) walk(ctx context.Context, e era, span Span, step int, visit func(id uint64, value []byte) bool) error {
+func (e era) walk(ctx context.Context, j *persist.Journal, span Span, step int, visit func(id uint64, value []byte) bool) error {
 	r := store.Range{From: e.entry(span.From), Before: e.entry(cmp.Or(span.Before, math.MaxUint64)), Reverse: span.Reverse, Limit: step, Bytes: scanBytes}
 	for more := true; more && r.From < r.Before; {
-		records, err := l.activation.Journal().Scan(ctx, r)
+		records, err := j.Scan(ctx, r)
 		if err != nil {
 			return err
 		}
