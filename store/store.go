@@ -27,7 +27,8 @@ type Store interface {
 // A table keeps no reference to its arguments, and callers own its results.
 type Table interface {
 	// Get returns one record for each key, in order, all as of one moment.
-	// An absent key has version [Absent].
+	// An absent key has version [Absent]. It stops early once it has spent
+	// [GetBytes], and then returns fewer records than keys; [GetAll] reads on.
 	Get(ctx context.Context, keys ...string) ([]Record, error)
 
 	// Scan returns the first records of a range, all as of one moment. It stops

@@ -94,7 +94,7 @@ func (l ledger) get(ctx context.Context, key string) (store.Record, error) {
 func (l ledger) getAll(ctx context.Context, keys ...string) ([]store.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return l.table.Get(ctx, keys...)
+	return store.GetAll(ctx, l.table, keys...)
 }
 
 func (l ledger) commit(ctx context.Context, timeout time.Duration, ops ...store.Op) (applied bool, err error) {

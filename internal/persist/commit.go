@@ -84,7 +84,7 @@ func (j *Journal) settle(group []*write) {
 	for i, w := range group {
 		keys[i] = w.batch[0].Key
 	}
-	records, intact, err := j.fence.replaceAndRead(j.running, keys)
+	versions, intact, err := j.fence.replaceAndRead(j.running, keys)
 	if err != nil {
 		// No group may follow: its outcome would lift the doubt about this one.
 		j.queue.fail(fault.ErrStopped)
@@ -94,7 +94,7 @@ func (j *Journal) settle(group []*write) {
 	if !intact {
 		j.queue.fail(ErrFenced)
 	}
-	j.queue.resolve(group, func(i int) outcome { return judge(group[i].batch[0], records[i].Version, intact) })
+	j.queue.resolve(group, func(i int) outcome { return judge(group[i].batch[0], versions[i], intact) })
 }
 
 // judge says what became of a write that can no longer land, from the version

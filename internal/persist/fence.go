@@ -56,10 +56,10 @@ func (f *fence) overwrite(ctx context.Context) error {
 	return err
 }
 
-// replaceAndRead shuts out every commit sent so far, then reads keys. intact
-// reports whether the fence still stood at the moment of that read. It retries
-// as [retry] does.
-func (f *fence) replaceAndRead(ctx context.Context, keys []string) (records []store.Record, intact bool, err error) {
+// replaceAndRead shuts out every commit sent so far, then reads the versions of
+// keys. intact reports whether the fence still stood when the last was read. It
+// retries as [retry] does.
+func (f *fence) replaceAndRead(ctx context.Context, keys []string) (versions []store.Version, intact bool, err error) {
 	// Repeats send the same operation, so at most one of them ever applies.
 	// Whether it was this one does not matter: on any reply, the old version
 	// has gone for good.
@@ -73,14 +73,24 @@ func (f *fence) replaceAndRead(ctx context.Context, keys []string) (records []st
 	}
 	f.version = replace.Version
 
-	err = retry(ctx, func(ctx context.Context) (err error) {
-		records, err = f.table.Get(ctx, append(keys, f.key)...)
-		return err
-	})
-	if err != nil {
-		return nil, false, err
+	// Large records take several reads. The fence comes last, and one that has
+	// fallen never stands again, so if it stands then it stood throughout.
+	for all := append(keys, f.key); len(versions) < len(all); {
+		err = retry(ctx, func(ctx context.Context) error {
+			records, err := f.table.Get(ctx, all[len(versions):]...)
+			if err != nil {
+				return err
+			}
+			for _, r := range records {
+				versions = append(versions, r.Version)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, false, err
+		}
 	}
-	return records[:len(keys)], records[len(keys)].Version == f.version, nil
+	return versions[:len(keys)], versions[len(keys)] == f.version, nil
 }
 
 func (f *fence) remove(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -42,9 +43,9 @@ type read struct {
 	done    chan struct{}
 }
 
-// Load returns the named states of a grain, in order, all as of one moment.
-// While the store is away it retries until ctx ends. A record that is damaged,
-// or that only a newer Granary can keep whole, is an error.
+// Load returns the named states of a grain, in order, all as of one moment unless
+// they exceed [store.GetBytes]. While the store is away it retries until ctx ends.
+// A record that is damaged, or that only a newer Granary can keep whole, is an error.
 func (j *Journal) Load(ctx context.Context, id ident.GrainID, names ...string) ([]Record, error) {
 	if len(names) == 0 {
 		return nil, nil
@@ -110,15 +111,20 @@ func (j *Journal) fetch(ctx context.Context, keys []string) ([]store.Record, err
 func (j *Journal) readLoop() {
 	// A load has at most half of GroupOps keys, so the last one still fits.
 	enough := min(sharedReadKeys, j.limits.GroupOps/2)
+	var reads []*read
 	for {
-		var reads []*read
-		select {
-		case r := <-j.reads:
-			reads = append(reads, r)
-		case <-j.running.Done():
-			return
+		if len(reads) == 0 {
+			select {
+			case r := <-j.reads:
+				reads = []*read{r}
+			case <-j.running.Done():
+				return
+			}
 		}
-		keys := append([]string(nil), reads[0].keys...)
+		var keys []string
+		for _, r := range reads {
+			keys = append(keys, r.keys[len(r.records):]...)
+		}
 		for len(keys) < enough && len(j.reads) > 0 {
 			r := <-j.reads
 			reads, keys = append(reads, r), append(keys, r.keys...)
@@ -129,11 +135,29 @@ func (j *Journal) readLoop() {
 			records, err = j.table.Get(ctx, keys...)
 			return err
 		})
-		for _, r := range reads {
-			if r.err = err; err == nil {
-				r.records, records = records[:len(r.keys)], records[len(r.keys):]
-			}
-			close(r.done)
-		}
+		reads = answer(reads, records, err)
 	}
+}
+
+// answer deals out the result of a round trip, and returns the reads that its budget
+// of bytes did not reach. One that it cut short starts again, so as to be of one
+// moment, unless it had the whole budget to itself.
+func answer(reads []*read, records []store.Record, err error) (left []*read) {
+	for i, r := range reads {
+		switch lacks := len(r.keys) - len(r.records); {
+		case err != nil:
+			r.err = err
+		case lacks > len(records):
+			if i == 0 {
+				r.records = append(r.records, records...)
+			}
+			return slices.Clone(reads[i:]) // a copy keeps no answered read alive
+		case r.records == nil:
+			r.records, records = records[:lacks], records[lacks:]
+		default:
+			r.records, records = append(r.records, records[:lacks]...), records[lacks:]
+		}
+		close(r.done)
+	}
+	return nil
 }

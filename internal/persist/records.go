@@ -19,7 +19,7 @@ const MaxBatchOps = groupOpsMax - 1
 func (j *Journal) Prefix(area keyspace.Area) string { return area.Prefix(j.cluster) }
 
 // Get reads records as they are stored. While the store is away it retries until
-// ctx ends. Up to 256 keys are read as of one moment.
+// ctx ends. Up to 256 keys, and [store.GetBytes], are read as of one moment.
 func (j *Journal) Get(ctx context.Context, keys ...string) ([]store.Record, error) {
 	records := make([]store.Record, 0, len(keys))
 	for part := range slices.Chunk(keys, min(sharedReadKeys, j.limits.GroupOps/2)) {

@@ -60,9 +60,13 @@ func (t *table) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 		return nil, err
 	}
 	records := make([]store.Record, len(keys))
+	size := 0
 	for i, key := range keys {
 		e, _ := t.entries.Get(key)
 		records[i] = e.record(key)
+		if size += len(records[i].Value); size >= store.GetBytes {
+			return records[:i+1], nil
+		}
 	}
 	return records, nil
 }

@@ -32,17 +32,20 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
 
 {{define "lock first"}}{{.Routine "lock_first"}}(keys, kinds, conditions, versions, vals, batches){{end}}
 
-CREATE OR REPLACE FUNCTION {{.Routine "get"}}(keys bytea[])
+-- The length of a value is known without fetching it, so those past the budget stay on disk.
+CREATE OR REPLACE FUNCTION {{.Routine "get"}}(keys bytea[], budget bigint)
 RETURNS TABLE (place bigint, version bigint, value bytea)
 LANGUAGE plpgsql STABLE {{template "by index"}} AS {{.Quote}}
 BEGIN
 	{{template "primary only"}}
-	RETURN QUERY SELECT o.place - 1, r.version, r.value
-	FROM unnest(keys) WITH ORDINALITY o (key, place),
-		LATERAL (SELECT t.version, t.value FROM {{.Table}} t WHERE t.key = o.key LIMIT 1) r;
+	RETURN QUERY SELECT f.place - 1, f.version, f.value FROM (
+		SELECT o.place, r.version, r.value,
+			sum(octet_length(r.value)) OVER (ORDER BY o.place ROWS UNBOUNDED PRECEDING) AS spent
+		FROM unnest(keys) WITH ORDINALITY o (key, place),
+			LATERAL (SELECT t.version, t.value FROM {{.Table}} t WHERE t.key = o.key LIMIT 1) r) f
+	WHERE f.spent - octet_length(f.value) < budget;
 END {{.Quote}};
 
--- The length of a value is known without fetching it, so those past the budget stay on disk.
 CREATE OR REPLACE FUNCTION {{.Routine "scan"}}(low bytea, high bytea, backward boolean, most bigint, budget bigint)
 RETURNS TABLE (key bytea, version bigint, value bytea)
 LANGUAGE plpgsql STABLE {{template "by index"}} SET enable_sort = off AS {{.Quote}}

@@ -13,8 +13,8 @@ import (
 	"github.com/granary/granary/store/internal/rules"
 )
 
-// readBytes bounds the result of one Get, or of a Scan with a vast budget,
-// which could grow to many times a machine's memory.
+// readBytes bounds the result of a Scan with a vast budget, which could grow
+// to many times a machine's memory.
 const readBytes = 1 << 30
 
 // pastLastKey stands for no upper bound.
@@ -31,7 +31,7 @@ func newTable(p *pool, schema, name string) *table {
 	routine := names{schema, name}.Routine
 	return &table{
 		pool:    p,
-		getSQL:  "SELECT * FROM " + routine("get") + "($1::bytea[])",
+		getSQL:  "SELECT * FROM " + routine("get") + "($1::bytea[], $2::bigint)",
 		scanSQL: "SELECT * FROM " + routine("scan") + "($1::bytea, $2::bytea, $3::boolean, $4::bigint, $5::bigint)",
 		commitSQL: "CALL " + routine("commit") + "($1::bytea[], $2::integer[], $3::bigint[], $4::bigint[], " +
 			"$5::bytea[], $6::integer[], $7::bigint, $8::bigint, NULL)",
@@ -55,7 +55,7 @@ func (t *table) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 	for _, key := range keys {
 		wanted = addBytes(wanted, key)
 	}
-	err := t.read(ctx, t.getSQL, [][]byte{wanted}, func(place []byte, version store.Version, value []byte) error {
+	err := t.read(ctx, t.getSQL, [][]byte{wanted, int64Arg(store.GetBytes)}, func(place []byte, version store.Version, value []byte) error {
 		if len(place) != 8 || binary.BigEndian.Uint64(place) >= uint64(len(records)) {
 			return errReply
 		}
@@ -65,6 +65,13 @@ func (t *table) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 	})
 	if err != nil {
 		return nil, err
+	}
+	// The server left out what lies past the budget, which must not pass for absent.
+	spent := 0
+	for i := range records {
+		if spent += len(records[i].Value); spent >= store.GetBytes {
+			return records[:i+1], nil
+		}
 	}
 	return records, nil
 }

@@ -68,8 +68,21 @@ local function fetch(keys, first, last)
 end
 `
 
-// The other ARGV are the keys.
-const getSource = `return fetch(ARGV, 2, #ARGV)`
+// The other ARGV are the budget, and the keys. Records are fetched eight at a time,
+// which saves most of the cost of a command each, and holds few past the budget.
+const getSource = `
+local budget, found, n = tonumber(ARGV[2]), {}, 0
+for from = 3, #ARGV, 8 do
+	local part = fetch(ARGV, from, math.min(from + 7, #ARGV))
+	for i = 1, #part do
+		n = n + 1
+		found[n] = part[i]
+		if part[i] then budget = budget - (#part[i] - 8) end
+		if budget <= 0 then return found end
+	end
+end
+return found
+`
 
 // The other ARGV are the two ends as ZRANGE takes them, the limit, the budget, and
 // REV or nothing. Records are fetched singly, since any one may spend the budget.

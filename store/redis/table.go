@@ -39,16 +39,16 @@ func (t *table) Get(ctx context.Context, keys ...string) ([]store.Record, error)
 	if err := rules.CheckKeys(keys); err != nil {
 		return nil, err
 	}
-	args := append(make([]any, 0, 1+len(keys)), t.mark)
+	args := append(make([]any, 0, 2+len(keys)), t.mark, store.GetBytes)
 	for _, key := range keys {
 		args = append(args, key)
 	}
 	found, err := t.read(ctx, getScript, t.keys, args...).Slice()
-	if err == nil && len(found) != len(keys) {
+	if err == nil && (len(found) > len(keys) || len(found) == 0 && len(keys) > 0) {
 		err = errBadReply
 	}
-	records := make([]store.Record, len(keys))
-	for i := 0; i < len(keys) && err == nil; i++ {
+	records := make([]store.Record, len(found))
+	for i := 0; i < len(found) && err == nil; i++ {
 		if records[i].Key = keys[i]; found[i] != nil {
 			records[i], err = decodeRecord(keys[i], found[i])
 		}

@@ -36,6 +36,7 @@ var (
 func (c *conn) get(ctx context.Context, keys []string) ([]store.Record, error) {
 	records := make([]store.Record, len(keys))
 	read := func() error {
+		size := 0
 		for i, key := range keys {
 			if err := ctx.Err(); err != nil {
 				return err
@@ -45,13 +46,18 @@ func (c *conn) get(ctx context.Context, keys []string) ([]store.Record, error) {
 			if err != nil {
 				return err
 			}
+			if size += len(records[i].Value); size >= store.GetBytes {
+				records = records[:i+1]
+				break
+			}
 		}
 		return nil
 	}
 	if len(keys) == 1 {
 		return records, read()
 	}
-	return records, c.transact("BEGIN", read)
+	err := c.transact("BEGIN", read)
+	return records, err
 }
 
 // scan stops stepping once it is full. A LIMIT parameter would make SQLite plan

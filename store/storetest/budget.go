@@ -48,3 +48,34 @@ func testScanBudget(t table) {
 		t.Errorf("Scan with a negative budget: %v, want ErrInvalid", err)
 	}
 }
+
+// One large record, asked for many times, keeps the table small.
+func testGetBudget(t table) {
+	const fit = 16
+	large, small := t.set("large", strings.Repeat("v", store.GetBytes/fit)), t.set("small", "v")
+	absent := store.Record{Key: "absent"}
+	for _, c := range []struct {
+		records []store.Record
+		first   int
+	}{
+		{append(slices.Repeat([]store.Record{large}, fit-1), small, absent), fit + 1},
+		{append(slices.Repeat([]store.Record{large}, fit), absent, small), fit},
+		{slices.Repeat([]store.Record{absent, small, large}, fit+2), 3 * fit},
+	} {
+		var keys []string
+		for _, r := range c.records {
+			keys = append(keys, r.Key)
+		}
+		got, err := t.Get(t.Context(), keys...)
+		if err != nil || len(got) != c.first {
+			t.Fatalf("Get of %d keys = %d records, %v; want the first %d", len(keys), len(got), err, c.first)
+		}
+		t.equal("the first records", got, c.records[:c.first])
+	}
+	keys := append(slices.Repeat([]string{large.Key}, fit), absent.Key, small.Key)
+	all, err := store.GetAll(t.Context(), t, keys...)
+	if err != nil || len(all) != len(keys) {
+		t.Fatalf("GetAll of %d keys = %d records, %v", len(keys), len(all), err)
+	}
+	t.equal("the last records", all[fit-1:], []store.Record{large, absent, small})
+}

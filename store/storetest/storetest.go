@@ -24,6 +24,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"Values", testValues},
 		{"Scan", testScan},
 		{"ScanBudget", testScanBudget},
+		{"GetBudget", testGetBudget},
 		{"Guards", testGuards},
 		{"ConflictFailsOnlyItsBatch", testConflictFailsOnlyItsBatch},
 		{"EmptyRequests", testEmptyRequests},
