@@ -42,6 +42,7 @@ type verdict struct{ outcome, cause error }
 // Error states one outcome, in place of any that the cause ends with.
 func (v *verdict) Error() string {
 	text := v.cause.Error()
+	text = strings.TrimSuffix(text, ranMark)
 	for _, outcome := range [...]error{ErrNotRun, ErrUnknownOutcome} {
 		text = strings.TrimSuffix(text, " ("+outcome.Error()+")")
 	}
@@ -66,9 +67,20 @@ func Ran(err error) error {
 	return &ran{err}
 }
 
+const ranMark = " (within a call that did run)"
+
+// ranText rewords a failure that is passed on, which a person would otherwise take
+// for leave to repeat the outer call.
+func ranText(text string) string {
+	if text == ErrNotRun.Error() || strings.HasSuffix(text, ": "+ErrNotRun.Error()) {
+		return text + ranMark
+	}
+	return strings.ReplaceAll(text, " ("+ErrNotRun.Error()+")", ranMark)
+}
+
 type ran struct{ cause error }
 
-func (r *ran) Error() string { return r.cause.Error() }
+func (r *ran) Error() string { return ranText(r.cause.Error()) }
 
 func (r *ran) Is(target error) bool {
 	return target != ErrNotRun && errors.Is(r.cause, target)

@@ -93,7 +93,11 @@ func (r *reporter) report(err error, nesting int) *report {
 	if err == nil {
 		return nil
 	}
-	rep := &report{Text: cut(textOf(err), min(maxTextBytes, max(r.bytes, minTextBytes)))}
+	text := textOf(err)
+	if r.returned {
+		text = ranText(text)
+	}
+	rep := &report{Text: cut(text, min(maxTextBytes, max(r.bytes, minTextBytes)))}
 	r.bytes -= len(rep.Text)
 	found := r.survey(err, nesting)
 	stripped := false

@@ -135,8 +135,13 @@ func TestIs(t *testing.T) {
 			raised := fault.Read(fault.Append([]byte("head"), err, false)[4:], nil)
 			forwarded := fault.Read(fault.Append(nil, raised, false), nil)
 			for i, got := range []error{raised, forwarded, returned(t, err), returned(t, raised)} {
-				if got.Error() != err.Error() {
-					t.Errorf("delivery %d says %q, want %q", i, got, err)
+				text := err.Error()
+				if i >= 2 && strings.Contains(text, "not run") {
+					text = strings.TrimSuffix(text, " (not run)")
+					text = strings.TrimSuffix(text, " (within a call that did run)") + " (within a call that did run)"
+				}
+				if got.Error() != text {
+					t.Errorf("delivery %d says %q, want %q", i, got, text)
 				}
 				for _, target := range targets {
 					stripped := i >= 2 && target == fault.ErrNotRun //nolint:errorlint // identity is meant
