@@ -169,7 +169,9 @@ func (c *Conn) broke(err error) {
 	case c.fromClient: // They are free to vanish.
 		c.node.cfg.Logger.Debug("a client's connection broke", "peer", c.peer, "cause", err)
 	default:
-		c.node.log.warn("connection broke", "peer", c.peer, "cause", err)
+		if c.node.log.newlyBroken(c.peer) {
+			c.node.log.warn("connection broke", "peer", c.peer, "cause", err)
+		}
 		c.node.cfg.Lost(c.peer)
 	}
 }

@@ -2,8 +2,11 @@ package transport
 
 import (
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
+
+	"github.com/granary/granary/internal/ident"
 )
 
 const (
@@ -18,6 +21,25 @@ type throttledLog struct {
 
 	mu      sync.Mutex
 	windows map[string]window
+	// broken holds when each peer's connection was reported broken, for a window.
+	broken map[ident.SiloID]time.Time
+}
+
+// newlyBroken reports whether a broken connection to peer is news. Two silos have
+// one in each direction, and a crash breaks both.
+func (l *throttledLog) newlyBroken(peer ident.SiloID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(l.broken, func(_ ident.SiloID, at time.Time) bool { return now.Sub(at) >= logWindow })
+	if _, known := l.broken[peer]; known {
+		return false
+	}
+	if l.broken == nil {
+		l.broken = map[ident.SiloID]time.Time{}
+	}
+	l.broken[peer] = now
+	return true
 }
 
 type window struct {
