@@ -65,6 +65,8 @@ type Gate struct {
 type queue struct {
 	lines
 	calls, bytes int
+	// oneWay counts those of the calls that nobody can be told to repeat.
+	oneWay int
 	// id is random. It names the gate to other silos, and ranks it.
 	id uint64
 	// probed holds, by number, the tickets that probes were sent from.
@@ -148,10 +150,11 @@ func (p Place) AtOnce() bool { return p.ticket == nil }
 func (g *Gate) Submit(r *Request, now Instant, bytes int, task Task) (p Place) {
 	g.scheduler.noteArrival(now)
 	g.mu.Lock()
-	if seat := g.freeSeat(r.mode, now); seat != nil {
+	if seat := g.freeSeat(r.mode, now); seat != nil && g.scheduler.hasRoom(bytes) {
 		seat.admit(r, handedOver, now)
+		seat.charge(bytes)
 	} else {
-		p.ticket = &ticket{request: r, since: now, bytes: bytes, task: task}
+		p.ticket = &ticket{request: r, since: now, bytes: bytes, task: task, oneWay: isOneWay(task)}
 		g.join(p.ticket)
 	}
 	g.mu.Unlock()
@@ -226,6 +229,9 @@ func (g *Gate) count(t *ticket) error {
 	q.latest = t.since
 	q.calls++
 	q.bytes += t.bytes
+	if t.oneWay {
+		q.oneWay++
+	}
 	calls, bytes := s.waitingCalls.Add(1), s.waitingBytes.Add(int64(t.bytes))
 	t.counted = true
 	// The last eighth of the silo's room is kept for grains that have no line, so
@@ -241,7 +247,7 @@ func (g *Gate) count(t *ticket) error {
 		return overloaded("bytes are waiting for the grain", limits.GrainBytes, "GrainBytes")
 	case calls > siloCalls:
 		return overloaded("calls are waiting on its silo", limits.SiloCalls, "SiloCalls")
-	case calls > 1 && bytes > siloBytes:
+	case bytes > int64(t.bytes) && bytes > siloBytes:
 		return overloaded("bytes are waiting on its silo", limits.SiloBytes, "SiloBytes")
 	}
 	return nil
@@ -266,6 +272,9 @@ func (g *Gate) take(t *ticket) {
 		}
 		if g.queue.summoned == t {
 			g.queue.summoned = nil
+		}
+		if t.oneWay {
+			g.queue.oneWay--
 		}
 		g.queue.calls--
 		g.queue.bytes -= t.bytes
@@ -393,24 +402,45 @@ func (g *Gate) Review() {
 
 // Waiting returns the number of calls in line.
 func (g *Gate) Waiting() int {
+	calls, _ := g.Line()
+	return calls
+}
+
+// Line returns the number of calls in line, and how many of them are one-way.
+func (g *Gate) Line() (calls, oneWay int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.queue == nil {
-		return 0
+		return 0, 0
 	}
-	return g.queue.calls
+	return g.queue.calls, g.queue.oneWay
 }
 
-// RejectOutsiders rejects the waiting calls that no grain is waiting for.
+// OwesOneWay reports whether a one-way call waits. It needs the gate's lock, and so
+// is for a [Host].
+func (g *Gate) OwesOneWay() bool { return g.queue != nil && g.queue.oneWay > 0 }
+
+// RejectOutsiders rejects the waiting calls whose caller is waiting, and is no grain.
 func (g *Gate) RejectOutsiders(cause error) {
+	g.rejectIf(cause, func(t *ticket) bool { return t.request.depth == 0 && !t.oneWay })
+}
+
+// RejectOneWay rejects the waiting one-way calls, and returns their number.
+func (g *Gate) RejectOneWay(cause error) int {
+	return g.rejectIf(cause, func(t *ticket) bool { return t.oneWay })
+}
+
+func (g *Gate) rejectIf(cause error, match func(*ticket) bool) (rejected int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for t := range tickets(g.waiting()...) {
-		if t.counted && t.request.depth == 0 {
+		if t.counted && match(t) {
 			g.reject(t, cause)
+			rejected++
 		}
 	}
 	g.pumpAll()
+	return rejected
 }
 
 // AppendSeats appends the gate's present seats to seats.

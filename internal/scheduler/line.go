@@ -17,6 +17,12 @@ type Task interface {
 	Reject(cause error)
 }
 
+// isOneWay reports whether a task says that its caller has gone, trusting it to run.
+func isOneWay(task Task) bool {
+	t, ok := task.(interface{ OneWay() bool })
+	return ok && t.OneWay()
+}
+
 // A ticket is a place in a line: a request's wait for admission, or an open
 // request's wait for the turn.
 type ticket struct {
@@ -27,6 +33,7 @@ type ticket struct {
 	// bytes is the size of a call's arguments. Only calls are counted.
 	bytes   int
 	counted bool
+	oneWay  bool
 	resumes bool
 	passes  []uint64
 

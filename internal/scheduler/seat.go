@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"math"
 	"sync/atomic"
 )
 
@@ -25,8 +26,9 @@ type Seat struct {
 	opened    int32
 	blockers  int32 // open requests that are not interleaved
 	elders    int32
-	exclusive bool // one of the blockers is exclusive
-	pinned    bool // the holder keeps the turn even where it waits
+	unstarted int32 // the bytes charged for a call that has the turn, and waits for a core
+	exclusive bool  // one of the blockers is exclusive
+	pinned    bool  // the holder keeps the turn even where it waits
 	phase     phase
 }
 
@@ -100,6 +102,30 @@ func (s *Seat) admit(r *Request, goroutine int64, now Instant) {
 	if r.kind != tick {
 		s.lastUsed = max(s.lastUsed, now)
 	}
+}
+
+// A seat has one call at a time that waits for a core. One smaller than this weighs
+// about as much as its activation, and is spared a counter that all cores share.
+const leastCharged = 1 << 10
+
+// charge keeps a call that is handed over within [Limits.SiloBytes] until it starts.
+func (s *Seat) charge(bytes int) {
+	if bytes >= leastCharged {
+		s.unstarted = int32(min(bytes, math.MaxInt32))
+		s.gate.scheduler.waitingBytes.Add(int64(s.unstarted))
+	}
+}
+
+func (s *Seat) refund() {
+	if s.unstarted > 0 {
+		s.gate.scheduler.waitingBytes.Add(-int64(s.unstarted))
+		s.unstarted = 0
+	}
+}
+
+// hasRoom reports whether a call that need not join a line may wait for a core.
+func (s *Scheduler) hasRoom(bytes int) bool {
+	return bytes < leastCharged || s.waitingBytes.Load()+int64(bytes) <= int64(s.Limits.SiloBytes)
 }
 
 func (s *Seat) isOpen(r *Request) bool { return r.prev != nil || s.open == r }
@@ -193,6 +219,7 @@ func (s *Seat) pump() {
 			return
 		}
 		s.holder = handedOver
+		s.charge(t.bytes)
 		g.scheduler.Pool.Go(t.task)
 	}
 }

@@ -22,6 +22,7 @@ func (r *Request) StartCall(arrived Instant) error {
 	s.gate.mu.Lock()
 	r.goroutine = goid.Get()
 	s.holder = r.goroutine
+	s.refund()
 	if r.deadline == never && r.kind != call {
 		r.deadline = s.gate.scheduler.Now().Add(DefaultTimeout)
 	}
