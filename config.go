@@ -27,8 +27,8 @@ import (
 
 // Config describes a silo or, in part, a client: see [Connect]. Only Store is required.
 type Config struct {
-	// Store holds the cluster's state and membership. Whoever can write to it can
-	// join the cluster.
+	// Store holds the cluster's state and membership. Whoever can read it can join
+	// the cluster and call any grain, unless Certificates is set.
 	Store store.Store
 
 	// Grains are the types that this silo hosts, each from its generated Host
