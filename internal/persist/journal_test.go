@@ -279,13 +279,18 @@ func TestOversizedWritesFailAtOnce(t *testing.T) {
 
 func TestQueueIsBounded(t *testing.T) {
 	const size = 1 << 20
-	for _, test := range []struct{ bytes, fit int }{{0, queuedWritesMax}, {size, queuedBytesMax / size}} {
+	for limit, test := range map[string]struct{ bytes, fit int }{
+		strconv.Itoa(queuedWritesMax) + " writes":  {0, queuedWritesMax},
+		strconv.Itoa(queuedBytesMax/size) + " MiB": {size, queuedBytesMax / size},
+	} {
 		q := newQueue(memory.New().Data().Limits(), 0)
 		batch := store.Batch{{Value: make([]byte, test.bytes)}}
 		for range test.fit {
 			must(t, q.add(&write{batch: batch, done: make(chan outcome, 1)}))
 		}
-		mustMatch(t, q.add(&write{batch: batch}), fault.ErrOverloaded)
+		refusal := q.add(&write{batch: batch})
+		mustMatch(t, refusal, fault.ErrOverloaded)
+		mustSay(t, refusal, "limit of "+limit)
 		q.resolve(q.next(nil), func(int) outcome { return outcome{} })
 		must(t, q.add(&write{batch: batch}))
 	}
