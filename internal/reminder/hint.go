@@ -42,13 +42,15 @@ func (s *Service) hint(ctx context.Context, i id) (ticked bool, err error) {
 		return false, fmt.Errorf("no silo hosts the grain type %s", i.grain.Type)
 	}
 	h := Hint{Name: i.name}
-	for movesLeft := len(members); ; movesLeft-- {
+	// A host can take two hints, since it may be chosen again while the grain is on its
+	// way there and it is not yet known to be unfit.
+	for hintsLeft := 2 * len(members); ; hintsLeft-- {
 		answer, err := s.Hint(ctx, i.grain, h)
 		if err != nil || answer.Unfit == "" {
 			return answer.Ticked, err
 		}
 		other := s.otherHost(members, host{answer.Silo, i.grain.Type})
-		if other.IsZero() || movesLeft == 0 {
+		if other.IsZero() || hintsLeft == 0 {
 			return false, errors.New(answer.Unfit)
 		}
 		h.MoveTo = other
