@@ -44,7 +44,7 @@ type Directory interface {
 // In any other, those stay until their grains are next used.
 type Lister interface {
 	Directory
-	// List returns some entries of a grain type, by grain key, and the cursor of
-	// the rest. The empty cursor starts, and an empty next ends.
-	List(ctx context.Context, cluster, grainType, cursor string) (entries map[string]Entry, next string, err error)
+	// List returns some entries of a cluster, of any type, and the cursor of the
+	// rest. The empty cursor starts, and an empty next ends.
+	List(ctx context.Context, cluster, cursor string) (entries map[GrainID]Entry, next string, err error)
 }

@@ -30,7 +30,7 @@ func OnStore(s store.Store) Lister {
 	return &onStore{
 		table: table,
 		reads: batcher[string, store.Record]{size: size, run: func(ctx context.Context, keys []string) ([]store.Record, error) {
-			return table.Get(ctx, keys...)
+			return store.GetAll(ctx, table, keys...)
 		}},
 		swaps: batcher[store.Batch, bool]{size: size, run: func(ctx context.Context, batches []store.Batch) ([]bool, error) {
 			return table.Commit(ctx, store.Group{Batches: batches})
@@ -61,8 +61,8 @@ func (d *onStore) Get(ctx context.Context, cluster string, grain GrainID) (Entry
 }
 
 // List leaves out damaged entries, which Get reports.
-func (d *onStore) List(ctx context.Context, cluster, grainType, cursor string) (entries map[string]Entry, next string, err error) {
-	prefix, err := keyOf(cluster, GrainID{Type: grainType})
+func (d *onStore) List(ctx context.Context, cluster, cursor string) (entries map[GrainID]Entry, next string, err error) {
+	prefix, err := prefixOf(cluster)
 	if err != nil {
 		return nil, "", err
 	}
@@ -72,10 +72,11 @@ func (d *onStore) List(ctx context.Context, cluster, grainType, cursor string) (
 	if err != nil {
 		return nil, "", err
 	}
-	entries = make(map[string]Entry, len(records))
+	entries = make(map[GrainID]Entry, len(records))
 	for _, record := range records {
-		if entry, whole := entryOf(record); whole {
-			entries[record.Key[len(prefix):]] = entry
+		grain, named := grainOf(record.Key[len(prefix):])
+		if entry, whole := entryOf(record); named && whole {
+			entries[grain] = entry
 		}
 	}
 	if rest, more := r.Rest(records); more {
@@ -103,16 +104,33 @@ func (d *onStore) Swap(ctx context.Context, cluster string, grain GrainID, old, 
 	return d.swaps.do(ctx, key, store.Batch{op})
 }
 
-// keyOf refuses what a table might, since that would fail a whole batch.
-func keyOf(cluster string, grain GrainID) (string, error) {
+func prefixOf(cluster string) (string, error) {
 	if err := ident.CheckName(cluster); err != nil {
 		return "", fmt.Errorf("directory: the cluster's name: %w", err)
+	}
+	return keyspace.Directory.Prefix(cluster), nil
+}
+
+// keyOf refuses what a table might, since that would fail a whole batch.
+func keyOf(cluster string, grain GrainID) (string, error) {
+	prefix, err := prefixOf(cluster)
+	if err != nil {
+		return "", err
 	}
 	if len(grain.Type) > ident.MaxNameBytes || len(grain.Key) > ident.MaxKeyTextBytes {
 		return "", fmt.Errorf("directory: the grain's type and key have %d and %d bytes; the limits are %d and %d",
 			len(grain.Type), len(grain.Key), ident.MaxNameBytes, ident.MaxKeyTextBytes)
 	}
-	return keyspace.Directory.Prefix(cluster) + string([]byte{byte(len(grain.Type))}) + grain.Type + grain.Key, nil
+	return prefix + string([]byte{byte(len(grain.Type))}) + grain.Type + grain.Key, nil
+}
+
+// grainOf reads what follows the prefix of a key.
+func grainOf(rest string) (grain GrainID, whole bool) {
+	if rest == "" || int(rest[0]) >= len(rest) {
+		return GrainID{}, false
+	}
+	end := 1 + int(rest[0])
+	return GrainID{Type: rest[1:end], Key: rest[end:]}, true
 }
 
 func entryOf(r store.Record) (e Entry, whole bool) {

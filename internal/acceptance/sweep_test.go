@@ -25,9 +25,11 @@ func TestEntriesOfADeadSiloAreSwept(t *testing.T) {
 		time.Sleep(90 * time.Second)
 		place("young", w.Add()) // alive, though missing from the view of a minute before the sweep
 		time.Sleep(40 * time.Second)
-		left, next, err := entries.List(t.Context(), "default", "Puppet", "")
-		if check(t, err, w.Audit()); len(left) != 2 || left["old"].Token == 0 || left["young"].Token == 0 || next != "" {
-			t.Fatalf("%d entries are left, with old at %v and young at %v; want those two alone", len(left), left["old"], left["young"])
+		left, next, err := entries.List(t.Context(), "default", "")
+		delete(left, granary.GrainID{Type: "[identity]"})
+		old, young := left[w.puppet("old").ID()], left[w.puppet("young").ID()]
+		if check(t, err, w.Audit()); len(left) != 2 || old.Token == 0 || young.Token == 0 || next != "" {
+			t.Fatalf("%d entries are left, with old at %v and young at %v; want those two alone", len(left), old, young)
 		}
 	})
 }

@@ -20,8 +20,9 @@ type Config struct {
 	Self      ident.SiloID
 	Cluster   string
 	Directory public.Directory
-	// GrainType, if set, is the type whose entries it sweeps.
-	GrainType string
+	// Sweepers, if set, picks the members that can sweep the directory of the entries
+	// of dead silos, whatever their type. This silo does while it is the first of them.
+	Sweepers func(membership.Member) bool
 	// View returns the silo's latest view.
 	View func() *membership.View
 	// Refresh returns a view that holds every live silo that joined before the call.
@@ -64,7 +65,7 @@ func New(cfg Config) *Registry {
 	}
 	r := &Registry{cfg: cfg}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	if lister, ok := cfg.Directory.(public.Lister); ok && cfg.GrainType != "" {
+	if lister, ok := cfg.Directory.(public.Lister); ok && cfg.Sweepers != nil {
 		r.removals.tasks.Go(func() { r.keepSwept(lister) })
 	}
 	return r

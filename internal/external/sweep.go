@@ -2,6 +2,7 @@ package external
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,16 +19,16 @@ const (
 	heirsPatience = time.Minute
 )
 
-// keepSwept deletes the entries of dead silos whenever this silo is the first host
-// of its type. Two that sweep at once only waste work.
+// keepSwept deletes the entries of dead silos whenever this silo is the first of the
+// sweepers. Two that sweep at once only waste work.
 func (r *Registry) keepSwept(lister public.Lister) {
 	for pause := heirsPatience; r.sleep(pause); pause = sweepEvery - heirsPatience {
 		spared := r.cfg.View()
-		if !r.sleep(heirsPatience) || spared == nil || !r.firstHostIn(r.cfg.View()) {
+		if !r.sleep(heirsPatience) || spared == nil || !r.sweepsIn(r.cfg.View()) {
 			continue
 		}
 		if err := r.sweep(lister, spared); err != nil && r.ctx.Err() == nil {
-			r.cfg.Logger.Warn("sweeping the directory entries of dead silos failed; it is tried again in an hour", "type", r.cfg.GrainType, "error", err)
+			r.cfg.Logger.Warn("sweeping the directory entries of dead silos failed; it is tried again in an hour", "error", err)
 		}
 	}
 }
@@ -41,13 +42,9 @@ func (r *Registry) sleep(d time.Duration) (open bool) {
 	}
 }
 
-func (r *Registry) firstHostIn(view *membership.View) bool {
-	for i := range view.Members {
-		if _, hosts := view.Members[i].Types[r.cfg.GrainType]; hosts {
-			return view.Members[i].ID == r.cfg.Self
-		}
-	}
-	return false
+func (r *Registry) sweepsIn(view *membership.View) bool {
+	first := slices.IndexFunc(view.Members, r.cfg.Sweepers)
+	return first >= 0 && view.Members[first].ID == r.cfg.Self
 }
 
 func (r *Registry) sweep(lister public.Lister, spared *membership.View) error {
@@ -58,9 +55,9 @@ func (r *Registry) sweep(lister public.Lister, spared *membership.View) error {
 		}
 		var swaps errgroup.Group
 		swaps.SetLimit(maxWorkers)
-		for key, held := range entries {
+		for id, held := range entries {
 			if host, err := ident.ParseSiloID(held.Silo); err == nil && spared.Member(host) == nil {
-				swaps.Go(func() error { return r.eraseIfDead(ident.GrainID{Type: r.cfg.GrainType, Key: key}, held) })
+				swaps.Go(func() error { return r.eraseIfDead(id, held) })
 			}
 		}
 		if err := swaps.Wait(); err != nil || next == "" {
@@ -70,11 +67,11 @@ func (r *Registry) sweep(lister public.Lister, spared *membership.View) error {
 	}
 }
 
-func (r *Registry) list(lister public.Lister, cursor string) (_ map[string]public.Entry, next string, err error) {
+func (r *Registry) list(lister public.Lister, cursor string) (_ map[ident.GrainID]public.Entry, next string, err error) {
 	defer r.contain("List", &err)
 	ctx, cancel := context.WithTimeout(r.ctx, attemptTimeout)
 	defer cancel()
-	return lister.List(ctx, r.cfg.Cluster, r.cfg.GrainType, cursor)
+	return lister.List(ctx, r.cfg.Cluster, cursor)
 }
 
 func (r *Registry) eraseIfDead(id ident.GrainID, held public.Entry) error {

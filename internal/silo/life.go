@@ -175,24 +175,12 @@ func (l *life) wire(listener net.Listener) {
 	l.transport()
 	l.tasks.Go(l.catalog.Tend)
 	l.tasks.Go(l.sweep)
+	l.sweepStore()
 	for _, h := range config.Hostings {
 		if h.Rebalance {
 			l.tasks.Go(func() { l.balancer.Rebalance(l.alive, l.catalog.Table(h.Name())) })
 		}
 	}
-}
-
-// registry returns the directory of one grain type.
-func (l *life) registry(h *router.Hosting) catalog.Registry {
-	if h.Directory == nil {
-		return l.directory
-	}
-	r := external.New(external.Config{
-		Self: l.id, Cluster: l.silo.config.Cluster, Directory: h.Directory, GrainType: h.Name(),
-		View: l.members.View, Refresh: l.members.Refresh, Logger: l.log,
-	})
-	l.externals = append(l.externals, r)
-	return r
 }
 
 // onDeadlock logs a cycle, since the grain that hears of it may say nothing.
