@@ -79,7 +79,8 @@ type Catalog struct {
 	opened chan struct{}
 	// stop is the context of a graceful stop, once that has begun.
 	stop atomic.Pointer[context.Context]
-	// spent holds the grains that a stopping silo will not wake again.
+	// spent holds the grains that a stopping silo will not wake again, but for the
+	// one-way calls that it has accepted.
 	spent sync.Map
 
 	memory memoryGuard

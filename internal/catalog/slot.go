@@ -89,7 +89,7 @@ func (h *host) Grow(g *scheduler.Gate, first bool) *scheduler.Seat {
 		return nil // the pool makes do until a sweep asks again
 	}
 	stopping := c.stop.Load() != nil
-	if c.life.Err() != nil || stopping && !c.mayRevive(s.ID()) {
+	if c.life.Err() != nil || stopping && !c.mayRevive(s) {
 		return nil
 	}
 	a := &Activation{slot: s, late: stopping}
@@ -122,7 +122,7 @@ func (h *host) Vacated(g *scheduler.Gate) error {
 		s.table().Registry.Unregister(s.ID(), &s.claim)
 	}
 	s.table().slots.Delete(s.key)
-	if _, spent := c.spent.Load(s.ID()); spent {
+	if c.Spent(s.ID()) {
 		return fault.ErrStopped
 	}
 	return scheduler.ErrClosed

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,8 @@ const (
 
 // Stop deactivates every grain. Calls that wait follow their grain to another
 // silo. If no other hosts the type they are served here, and a grain is even
-// woken again for a call from another's OnDeactivate.
+// woken again for a call from another's OnDeactivate. One-way calls, which nobody
+// would repeat, are served until only a quarter of the time is left for the hooks.
 //
 // If ctx ends first, the error names what is still open.
 func (c *Catalog) Stop(ctx context.Context) error {
@@ -33,17 +35,18 @@ func (c *Catalog) Stop(ctx context.Context) error {
 	s := stopper{Catalog: c, graceEnds: time.Now().Add(queueGrace), revivals: map[ident.GrainID]int{}, lines: map[*Slot]shortest{}}
 	if deadline, ok := ctx.Deadline(); ok {
 		s.graceEnds = time.Now().Add(min(queueGrace, time.Until(deadline)/4))
+		s.oneWayEnds = deadline.Add(-time.Until(deadline) / 4)
 	}
 	// Workers go first, since they often flush to ordinary grains.
 	tables := slices.Clone(c.tables)
 	slices.SortStableFunc(tables, func(a, b *Table) int { return min(b.Workers, 1) - min(a.Workers, 1) })
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if s.pass(ctx, tables) == 0 {
-			return nil
+			return s.loss()
 		}
 		select {
 		case <-ctx.Done():
-			return c.unfinished(ctx)
+			return errors.Join(s.loss(), c.unfinished(ctx))
 		case <-time.After(pause):
 		}
 	}
@@ -52,9 +55,19 @@ func (c *Catalog) Stop(ctx context.Context) error {
 type stopper struct {
 	*Catalog
 	graceEnds time.Time
-	lastEnded int64
-	revivals  map[ident.GrainID]int
-	lines     map[*Slot]shortest
+	// oneWayEnds is zero if there is no deadline.
+	oneWayEnds time.Time
+	dropped    int
+	lastEnded  int64
+	revivals   map[ident.GrainID]int
+	lines      map[*Slot]shortest
+}
+
+func (s *stopper) loss() error {
+	if s.dropped == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d one-way calls were dropped, to leave their grains time to deactivate: %w", s.dropped, context.DeadlineExceeded)
 }
 
 // pass drains what may be drained now, and returns how many activations remain.
@@ -65,13 +78,17 @@ func (s *stopper) pass(ctx context.Context, tables []*Table) int {
 	quiet := ended == s.lastEnded
 	s.lastEnded = ended
 	inGrace := time.Now().Before(s.graceEnds)
+	hurried := !s.oneWayEnds.IsZero() && time.Now().After(s.oneWayEnds)
 	for _, t := range tables {
 		lastHost := !s.Mover.HostedElsewhere(t.Name)
 		for a := range activations(t) {
 			if lastHost && !inGrace {
 				a.slot.Gate.RejectOutsiders(fault.ErrStopped)
 			}
-			if a.late && !quiet || lastHost && (inGrace || a.late) && s.catchingUp(a) {
+			if lastHost && hurried {
+				s.dropOneWay(a)
+			}
+			if a.late && !quiet || lastHost && s.keepsServing(a, inGrace, quiet) {
 				continue
 			}
 			if a.drain(Shutdown) && a.late {
@@ -88,20 +105,28 @@ func (s *stopper) pass(ctx context.Context, tables []*Table) int {
 	return s.Activations()
 }
 
-// catchingUp reports whether calls wait for the grain, and their line has been
-// getting shorter. One that keeps calling itself is not woken again.
-func (s *stopper) catchingUp(a *Activation) bool {
-	waiting := a.slot.Gate.Waiting()
-	if waiting == 0 {
+func (s *stopper) dropOneWay(a *Activation) {
+	if dropped := a.slot.Gate.RejectOneWay(fault.ErrStopped); dropped > 0 {
+		s.dropped += dropped
+		s.spent.Store(a.ID(), struct{}{})
+	}
+}
+
+// keepsServing reports whether a grain that has nowhere to go is to work off its line
+// before it ends. If the line gets no shorter though no other grain is ending, as when
+// the grain keeps calling itself, it is spent.
+func (s *stopper) keepsServing(a *Activation, inGrace, quiet bool) bool {
+	waiting, oneWay := a.slot.Gate.Line()
+	if waiting == 0 || oneWay == 0 && !inGrace && !a.late {
 		delete(s.lines, a.slot)
 		return false
 	}
 	best, seen := s.lines[a.slot]
 	if !seen || waiting < best.length {
 		s.lines[a.slot] = shortest{waiting, time.Now()}
-	} else if a.late && time.Since(best.at) > queueGrace {
+	} else if quiet && time.Since(best.at) > queueGrace {
 		s.spent.Store(a.ID(), struct{}{})
-		return false
+		return oneWay > 0
 	}
 	return true
 }
@@ -118,9 +143,19 @@ func (s *stopper) revived(a *Activation) {
 	}
 }
 
-func (c *Catalog) mayRevive(id ident.GrainID) bool {
+// mayRevive needs the lock of the slot's gate.
+func (c *Catalog) mayRevive(s *Slot) bool {
+	return !c.Mover.HostedElsewhere(s.table().Name) && (s.Gate.OwesOneWay() || !c.Spent(s.ID()))
+}
+
+// Spent reports whether the silo is stopping, and will neither wake the grain again
+// nor pass its calls on. New one-way calls to it must then be refused.
+func (c *Catalog) Spent(id ident.GrainID) bool {
+	if c.stop.Load() == nil {
+		return false
+	}
 	_, spent := c.spent.Load(id)
-	return !spent && !c.Mover.HostedElsewhere(id.Type)
+	return spent && !c.Mover.HostedElsewhere(id.Type)
 }
 
 func (c *Catalog) unfinished(ctx context.Context) error {

@@ -90,7 +90,13 @@ func (in *inbound) accept(body []byte, metadata map[string]string) {
 		return
 	}
 	key := string(h.key)
-	if err := in.served.predicates.add(l, key, len(body), func() { in.submitByPredicate(key) }); err != nil {
+	l.router.routing.Add(1) // so that a stopping silo waits for it to reach its gate
+	err = in.served.predicates.add(l, key, len(body), func() {
+		defer l.router.routing.Add(-1)
+		in.submitByPredicate(key)
+	})
+	if err != nil {
+		l.router.routing.Add(-1)
 		in.Reject(err)
 	}
 }
@@ -153,6 +159,9 @@ func (in *inbound) prepare(step func() error, undo func()) bool {
 	err = step()
 	return err == nil
 }
+
+// OneWay tells the gate that nobody could be told to repeat the call.
+func (in *inbound) OneWay() bool { return in.oneWay }
 
 // Cancel is called when the caller has left.
 func (in *inbound) Cancel() {

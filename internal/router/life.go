@@ -108,6 +108,7 @@ const (
 	staleService
 	probeService
 	translateService
+	offerService
 	// FirstFreeService is the lowest number that the router leaves to others.
 	FirstFreeService = 16
 )
@@ -116,7 +117,7 @@ const (
 func (l *Life) Handlers() map[transport.Service]transport.Handler {
 	return map[transport.Service]transport.Handler{
 		callService: l.serveCall, staleService: l.serveStale, probeService: l.serveProbe,
-		translateService: transport.Answer(l.serveTranslation),
+		translateService: transport.Answer(l.serveTranslation), offerService: l.serveOffer,
 	}
 }
 

@@ -34,6 +34,10 @@ type outbound struct {
 
 func (c *outbound) id() ident.GrainID { return ident.GrainID{Type: c.grainType.Name, Key: c.key} }
 
+// standing is the depth by which a call is aimed. One that is forwarded was accepted,
+// so like a grain's it may go to a silo that is stopping, if there is no other.
+func (c *outbound) standing() int { return max(c.depth, c.forwards) }
+
 // A reply is the answer to one attempt. Its body is valid until release.
 type reply struct {
 	body   []byte
@@ -182,7 +186,7 @@ func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err
 	if answer, err = l.deliver(c, a); err != nil {
 		lost := errors.Is(err, transport.ErrLost)
 		c.mayHaveRun = c.mayHaveRun || lost
-		if lost && !c.repeatable() || errors.Is(err, fault.ErrOverloaded) || errors.Is(err, transport.ErrTooLarge) {
+		if lost && !c.repeatable() || l.endsCall(err) {
 			return answer, next, nil, err
 		}
 		return answer, l.redirect(c.id(), a.silo, ident.SiloID{}), err, nil
@@ -214,7 +218,7 @@ func (l *Life) attempt(c *outbound, a aim) (answer reply, next aim, setback, err
 // locate completes an aim, asking the store and other silos as needed.
 func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 	if a.silo.IsZero() {
-		a = l.aim(c.ctx, c.signature, c.key, c.depth, false)
+		a = l.aim(c.ctx, c.signature, c.key, c.standing(), false)
 	}
 	if !a.silo.IsZero() && (a.known || !c.OneWay) {
 		return a, nil, nil
@@ -254,7 +258,7 @@ func (l *Life) locate(c *outbound, a aim) (_ aim, setback, err error) {
 func (l *Life) aimAfresh(ctx context.Context, c *outbound) (a aim, setback, err error) {
 	view, err := l.Members.Refresh(ctx)
 	if err == nil {
-		if a = l.aim(c.ctx, c.signature, c.key, c.depth, true); !a.silo.IsZero() {
+		if a = l.aim(c.ctx, c.signature, c.key, c.standing(), true); !a.silo.IsZero() {
 			return a, nil, nil
 		}
 	}
@@ -289,6 +293,9 @@ func (l *Life) deliver(c *outbound, a aim) (reply, error) {
 		return reply{}, err
 	}
 	message := transport.Message{Meta: c.metadata, Body: c.body}
+	if c.OneWay && l.mustOffer(c, to) {
+		return reply{}, offer(c, conn, message)
+	}
 	if c.OneWay {
 		return reply{}, conn.Send(c.ctx, callService, message)
 	}
@@ -316,6 +323,9 @@ func (s *signature) oneWayTimeout() time.Duration {
 func (l *Life) loopBack(c *outbound) (reply, error) {
 	in := &inbound{life: l, oneWay: c.OneWay}
 	if c.OneWay {
+		if c.forwards == 0 && l.Catalog.Spent(c.id()) {
+			return reply{}, errDeclined
+		}
 		in.accept(c.body, c.metadata)
 		return reply{}, nil
 	}

@@ -58,13 +58,14 @@ func (l *life) stop(ctx context.Context) error {
 		within(work, leaveTimeout, l.flush)
 		unfinished = l.catalog.Stop(work) // what the last calls woke
 	}
-	l.catalog.Abort(fault.ErrStopped)
 	if unfinished == nil {
 		// One-way calls from peers with an old view must arrive while they can
-		// still be forwarded.
+		// still be forwarded, or run.
 		within(work, farewell, l.transport().StopListening)
 		within(work, farewell, l.silo.router.Stop)
+		unfinished = l.catalog.Stop(work)
 	}
+	l.catalog.Abort(fault.ErrStopped)
 
 	leave, cancel := leaveContext(ctx)
 	defer cancel()
