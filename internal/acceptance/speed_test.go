@@ -53,15 +53,25 @@ func startCounters(t testing.TB, options ...granary.HostOption) *granary.Silo {
 	return startReal(t, granary.Config{Store: memory.New(), Grains: hostCounters(options...)})
 }
 
+// leastAllocs calls f 500 times. Allocations are counted for the whole process, so a
+// silo's own work, such as sweeping lock files after its start, adds to some rounds.
+func leastAllocs(f func()) float64 {
+	least := math.Inf(1)
+	for range 100 {
+		least = min(least, testing.AllocsPerRun(4, f))
+	}
+	return least
+}
+
 func TestLocalCallAllocatesOnlyItsContext(t *testing.T) {
 	silo, ctx := startCounters(t), t.Context()
-	wantEqual(t, "allocations of a call", testing.AllocsPerRun(1000, func() { _, _ = GetCounter(silo, "a").Add(ctx, 1) }), 1)
-	wantEqual(t, "allocations of a chain of two", testing.AllocsPerRun(1000, func() {
+	wantEqual(t, "allocations of a call", leastAllocs(func() { _, _ = GetCounter(silo, "a").Add(ctx, 1) }), 1)
+	wantEqual(t, "allocations of a chain of two", leastAllocs(func() {
 		_, _ = GetCounter(silo, "b").Relay(ctx, GetCounter(silo, "a"))
 	}), 2)
 	total, err := GetCounter(silo, "a").Add(ctx, 0)
 	check(t, err)
-	wantEqual(t, "calls made", total, 2002)
+	wantEqual(t, "calls made", total, 1000)
 }
 
 // remoteCounter returns a grain that lives across a real socket. It skips the test under
@@ -77,11 +87,8 @@ func remoteCounter(t *testing.T) CounterRef {
 
 func TestRemoteCallAllocatesLittle(t *testing.T) {
 	ref, ctx := remoteCounter(t), context.Background()
-	least := math.Inf(1) // the silos' own work, and who happens to read a frame, add to some calls
-	for range 100 {
-		least = min(least, testing.AllocsPerRun(4, func() { _, _ = ref.Add(ctx, 1) }))
-	}
-	if least > 3 {
+	// Who happens to read a frame adds to some rounds too.
+	if least := leastAllocs(func() { _, _ = ref.Add(ctx, 1) }); least > 3 {
 		t.Errorf("%v allocations for a call, on both sides together", least)
 	}
 	total, err := ref.Add(ctx, 0)
