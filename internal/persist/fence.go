@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/store"
@@ -75,7 +76,7 @@ func (f *fence) replaceAndRead(ctx context.Context, keys []string) (versions []s
 
 	// Large records take several reads. The fence comes last, and one that has
 	// fallen never stands again, so if it stands then it stood throughout.
-	for all := append(keys, f.key); len(versions) < len(all); {
+	for all := slices.Concat(keys, []string{f.key}); len(versions) < len(all); {
 		err = retry(ctx, func(ctx context.Context) error {
 			records, err := f.table.Get(ctx, all[len(versions):]...)
 			if err != nil {
