@@ -213,7 +213,7 @@ func (s *Seat) Open(now Instant, grace time.Duration, note bool) []OpenRequest {
 			Overdue: time.Duration(now - r.deadline), Goroutine: r.goroutine,
 		}
 		if o.Running {
-			o.Goroutine = s.holder // perhaps that of a function given to All
+			o.Goroutine = max(s.holder, handedOver) // perhaps that of a function given to All
 		}
 		if note && o.Overdue > grace && !r.reported {
 			r.reported, o.FirstOverdue = true, true

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"math"
 	"sync/atomic"
 )
 
@@ -26,16 +25,16 @@ type Seat struct {
 	opened    int32
 	blockers  int32 // open requests that are not interleaved
 	elders    int32
-	unstarted int32 // the bytes charged for a call that has the turn, and waits for a core
-	exclusive bool  // one of the blockers is exclusive
-	pinned    bool  // the holder keeps the turn even where it waits
+	exclusive bool // one of the blockers is exclusive
+	pinned    bool // the holder keeps the turn even where it waits
 	phase     phase
 }
 
 // Holders that are not goroutines.
 const (
 	nobody = 0
-	// handedOver reserves the turn for a goroutine that has yet to start.
+	// handedOver reserves the turn for a goroutine that has yet to start. So does any
+	// lower value, by the bytes charged for its call: a field would make every activation larger.
 	handedOver = -1
 )
 
@@ -111,15 +110,14 @@ const leastCharged = 1 << 10
 // charge keeps a call that is handed over within [Limits.SiloBytes] until it starts.
 func (s *Seat) charge(bytes int) {
 	if bytes >= leastCharged {
-		s.unstarted = int32(min(bytes, math.MaxInt32))
-		s.gate.scheduler.waitingBytes.Add(int64(s.unstarted))
+		s.holder = handedOver - int64(bytes)
+		s.gate.scheduler.waitingBytes.Add(int64(bytes))
 	}
 }
 
 func (s *Seat) refund() {
-	if s.unstarted > 0 {
-		s.gate.scheduler.waitingBytes.Add(-int64(s.unstarted))
-		s.unstarted = 0
+	if charged := handedOver - s.holder; charged > 0 {
+		s.gate.scheduler.waitingBytes.Add(-charged)
 	}
 }
 

@@ -21,8 +21,8 @@ func (r *Request) StartCall(arrived Instant) error {
 	s := r.seat
 	s.gate.mu.Lock()
 	r.goroutine = goid.Get()
-	s.holder = r.goroutine
 	s.refund()
+	s.holder = r.goroutine
 	if r.deadline == never && r.kind != call {
 		r.deadline = s.gate.scheduler.Now().Add(DefaultTimeout)
 	}
