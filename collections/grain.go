@@ -1,6 +1,7 @@
 package collections
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,8 +11,12 @@ import (
 	"github.com/granary/granary/internal/router"
 )
 
-// sweepPause leaves the store to others between two steps of a sweep.
-const sweepPause = 10 * time.Millisecond
+const (
+	// sweepPause leaves the store to others between two steps of a sweep.
+	sweepPause = 10 * time.Millisecond
+	// sweepReminder wakes a list whose silo ended in mid-sweep, and that nobody calls.
+	sweepReminder = "sweep"
+)
 
 // list keeps one directory or collection, whose name is its key.
 //
@@ -33,6 +38,8 @@ type listGrain struct {
 	grain   *granary.Grain
 	name    string
 	sweeper *granary.Timer // nil unless a sweep is under way
+	// clearing counts the calls of Clear that rely on the reminder, and have yet to commit.
+	clearing int
 }
 
 func newList(g *granary.Grain, name string) list { return &listGrain{grain: g, name: name} }
@@ -45,6 +52,13 @@ func (l *listGrain) OnActivate(ctx context.Context) (err error) {
 }
 
 func (l *listGrain) Change(ctx context.Context, change ordered.Change) (ordered.Result, []byte, error) {
+	if change.Verb == ordered.Clear {
+		l.clearing++
+		defer func() { l.clearing-- }()
+		if err := l.grain.SetReminder(ctx, sweepReminder, granary.Schedule{Every: time.Minute}); err != nil {
+			return ordered.Result{}, nil, err
+		}
+	}
 	result, refusal, err := l.List.Change(ctx, change)
 	if refusal != nil {
 		return result, fault.Append(nil, refusal, true), err
@@ -65,6 +79,17 @@ func (l *listGrain) startSweep() {
 			l.sweeper.Stop()
 			l.sweeper = nil
 		}
-		return err
+		return cmp.Or(err, l.forgetSweep(ctx))
 	}, granary.KeepAlive())
+}
+
+// OnReminder leaves the sweep itself to OnActivate.
+func (l *listGrain) OnReminder(ctx context.Context, _ granary.Tick) error { return l.forgetSweep(ctx) }
+
+// forgetSweep cancels the reminder once nothing is left to sweep.
+func (l *listGrain) forgetSweep(ctx context.Context) error {
+	if l.Sweeping() || l.clearing > 0 {
+		return nil
+	}
+	return l.grain.CancelReminder(ctx, sweepReminder)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/granary/granary"
 	"github.com/granary/granary/collections"
+	"github.com/granary/granary/internal/keyspace"
+	"github.com/granary/granary/store"
 )
 
 // together runs the functions while a commit of first is held up, so that they
@@ -134,5 +136,19 @@ func TestClearingIsAtomicAndResumes(t *testing.T) {
 		equal(t, "keys", len(gather(d.All(ctx))), 1)
 		time.Sleep(time.Second)
 		equal(t, "records of two lists", len(w.records()), 6)
+	})
+}
+
+func TestClearingResumesThoughNobodyUsesTheCollection(t *testing.T) {
+	run(t, func(ctx context.Context, t *testing.T, w *world) {
+		d := collections.NewBigDirectory[int64](w.front, "d")
+		must(d.AddAll(ctx, numbers(3000)...))
+		check(d.Clear(ctx))
+		w.replaceHost(w.Kill)
+		equal(t, "not swept", len(w.records()) > 1000, true)
+		time.Sleep(2 * time.Minute)
+		equal(t, "records left", len(w.records()), 1)
+		reminders := must(w.table.Scan(ctx, store.Prefix(keyspace.Reminders.Prefix("default"), 1)))
+		equal(t, "reminders left", len(reminders), 0)
 	})
 }
