@@ -1,6 +1,8 @@
 package granary
 
 import (
+	"fmt"
+
 	"github.com/granary/granary/internal/fault"
 )
 
@@ -34,9 +36,20 @@ var (
 
 // RegisterError lets errors.Is find a sentinel error in what a grain returns. The
 // exported errors of a grain's own package need no registration. Register others
-// on every silo under the same name, such as "database/sql.ErrNoRows". A name keeps
-// the first error that it is given.
-func RegisterError(name string, sentinel error) { fault.RegisterValue(name, sentinel) }
+// on every silo under the same name, such as "database/sql.ErrNoRows". It panics if
+// the error is nil, or another has that name.
+func RegisterError(name string, sentinel error) {
+	fault.RegisterValue(name, sentinel)
+	if err := fault.CheckValue(name, sentinel); err != nil {
+		panic(fmt.Errorf("granary: RegisterError %q: %w", name, err))
+	}
+}
 
-// RegisterErrorType is like [RegisterError], for errors.As and the error type E.
-func RegisterErrorType[E error](name string) { fault.RegisterType[E](name) }
+// RegisterErrorType is like [RegisterError], for errors.As and the error type E. It
+// also panics if E cannot be carried.
+func RegisterErrorType[E error](name string) {
+	fault.RegisterType[E](name)
+	if err := fault.CheckType[E](name); err != nil {
+		panic(fmt.Errorf("granary: RegisterErrorType %q: %w", name, err))
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/granary/granary"
 	"github.com/granary/granary/internal/catalog"
 	"github.com/granary/granary/internal/erase"
+	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/jsoncall"
 	"github.com/granary/granary/internal/router"
@@ -101,7 +102,7 @@ func NewMethod[G, K, A, R any](t Type[G, K], name string, traits Traits, invoke 
 }
 
 // RegisterError registers an exported error variable of a grain's package.
-func RegisterError(name string, sentinel error) { granary.RegisterError(name, sentinel) }
+func RegisterError(name string, sentinel error) { fault.RegisterValue(name, sentinel) }
 
 // RegisterErrorType registers an exported error type of a grain's package.
-func RegisterErrorType[E error](name string) { granary.RegisterErrorType[E](name) }
+func RegisterErrorType[E error](name string) { fault.RegisterType[E](name) }

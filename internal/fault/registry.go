@@ -3,6 +3,7 @@ package fault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -108,10 +109,7 @@ func RegisterType[E error](name string) {
 	if err != nil {
 		return
 	}
-	t := &errorType{name: name, typ: reflect.TypeFor[E]()}
-	if t.typ.Kind() == reflect.Pointer {
-		t.name = "*" + name
-	}
+	t := &errorType{name: typeName[E](name), typ: reflect.TypeFor[E]()}
 	// start returns the address of the struct in *e, or nil for a nil pointer.
 	start := func(e *E) unsafe.Pointer {
 		if t.typ.Kind() == reflect.Pointer {
@@ -142,6 +140,35 @@ func RegisterType[E error](name string) {
 		r.types = append(slices.Clip(r.types), t)
 		registered.Store(&r)
 	}
+}
+
+// CheckValue says why [RegisterValue] ignored err, if it did.
+func CheckValue(name string, err error) error {
+	switch held := registered.Load().sentinel(name); {
+	case err == nil:
+		return errors.New("the error is nil")
+	case reflect.TypeOf(held) != reflect.TypeOf(err), reflect.ValueOf(err).Comparable() && held != err: //nolint:errorlint // this very value
+		return fmt.Errorf("the name belongs to another error, %q", held)
+	}
+	return nil
+}
+
+// CheckType says why [RegisterType] ignored E, if it did.
+func CheckType[E error](name string) error {
+	if _, _, err := codec.ForError[E](); err != nil {
+		return err
+	}
+	if held := registered.Load().errorType(typeName[E](name)); held.typ != reflect.TypeFor[E]() {
+		return fmt.Errorf("the name belongs to another type, %v", held.typ)
+	}
+	return nil
+}
+
+func typeName[E error](name string) string {
+	if reflect.TypeFor[E]().Kind() == reflect.Pointer {
+		return "*" + name
+	}
+	return name
 }
 
 // usable reports whether the methods of a copy work without the fields it lost.
