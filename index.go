@@ -153,8 +153,8 @@ func (x *Index[R, V]) Before(ctx context.Context, c Caller, before V, cursor str
 	return x.find(ctx, c, index.Span{Before: x.code(before)}, cursor, limit)
 }
 
-// All is [Index.Range] without bounds.
-func (x *Index[R, V]) All(ctx context.Context, c Caller, cursor string, limit int) (Page[R], error) {
+// List is [Index.Range] without bounds.
+func (x *Index[R, V]) List(ctx context.Context, c Caller, cursor string, limit int) (Page[R], error) {
 	return x.find(ctx, c, index.Span{}, cursor, limit)
 }
 

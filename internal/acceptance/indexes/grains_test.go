@@ -71,6 +71,6 @@ func (i *item) Note(ctx context.Context, text string) error {
 func (i *item) Get(context.Context) (Data, int, error) { return i.data.Value, i.calls, nil }
 
 func (i *item) Find(ctx context.Context) error {
-	_, err := byFlag.All(ctx, i.g, "", 1)
+	_, err := byFlag.List(ctx, i.g, "", 1)
 	return err
 }

@@ -64,12 +64,12 @@ func keys(t *testing.T, limit int, query func(cursor string, limit int) (granary
 func all[V any](t *testing.T, x *granary.Index[ItemRef, V], c granary.Caller) []string {
 	t.Helper()
 	return keys(t, 1000, func(cursor string, limit int) (granary.Page[ItemRef], error) {
-		return x.All(t.Context(), c, cursor, limit)
+		return x.List(t.Context(), c, cursor, limit)
 	})
 }
 
 func failure[V any](t *testing.T, x *granary.Index[ItemRef, V], c granary.Caller) error {
-	_, err := x.All(t.Context(), c, "", 1)
+	_, err := x.List(t.Context(), c, "", 1)
 	return err
 }
 

@@ -70,7 +70,7 @@ func compare[V any](m *model, c granary.Caller, x *granary.Index[ItemRef, V], or
 		}
 	}
 	above, below := func(v V) bool { return order(v, from) >= 0 }, func(v V) bool { return order(v, before) < 0 }
-	expect("All", func(V) bool { return true }, func(at string, n int) (page, error) { return x.All(ctx, c, at, n) })
+	expect("All", func(V) bool { return true }, func(at string, n int) (page, error) { return x.List(ctx, c, at, n) })
 	expect("Equal", func(v V) bool { return order(v, from) == 0 }, func(at string, n int) (page, error) { return x.Equal(ctx, c, from, at, n) })
 	expect("From", above, func(at string, n int) (page, error) { return x.From(ctx, c, from, at, n) })
 	expect("Before", below, func(at string, n int) (page, error) { return x.Before(ctx, c, before, at, n) })

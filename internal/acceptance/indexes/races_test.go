@@ -181,7 +181,7 @@ func TestQueryDistrustsAScanFromBeforeARefilling(t *testing.T) {
 		setOn(t, back, "b", 2)
 		scan, found := r.store.data.hold(keyspace.Indexes), make(chan int)
 		go func() {
-			page, _ := byInt.All(t.Context(), r.new, "", 10) // an error leaves it empty
+			page, _ := byInt.List(t.Context(), r.new, "", 10) // an error leaves it empty
 			found <- len(page.Content)
 		}()
 		scan.await(t)

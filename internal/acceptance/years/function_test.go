@@ -77,7 +77,7 @@ func TestIndexWithTwoFunctionsAnswersOnlyOnceOneIsGone(t *testing.T) {
 			incurDebt(t, c.Silo(0))
 			silos := []*granary.Silo{c.Silo(0), c.Add(indexedBy(unsigned))}
 			for i, s := range slices.Repeat(silos, 5) {
-				_, err := indexOf(functions[i%2]).All(t.Context(), s, "", 10)
+				_, err := indexOf(functions[i%2]).List(t.Context(), s, "", 10)
 				if !errors.Is(err, granary.ErrIndexIncomplete) {
 					t.Fatalf("with both functions: %v", err)
 				}
@@ -144,7 +144,7 @@ func TestNewBuildWithTheSameResultsLeavesAnIndexInService(t *testing.T) {
 			for range 200 {
 				// So short a deadline would not outlast a wait for the index.
 				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-				_, err := indexOf(signed).All(ctx, front, "", 1)
+				_, err := indexOf(signed).List(ctx, front, "", 1)
 				cancel()
 				must(t, err)
 				time.Sleep(time.Millisecond)

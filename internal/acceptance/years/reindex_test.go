@@ -23,7 +23,7 @@ func TestUpgradeMayShuffleUniqueValues(t *testing.T) {
 				must(t, GetPurse(c.Silo(0), key).Add(t.Context(), int64(i+1)))
 			}
 			shuffle := granary.Upgrade("purse", 1, func(d Dollars) (Cents, error) { return Cents{upgrade(d.Amount)}, nil })
-			page, err := after.All(t.Context(), replace(c, c.Silo(0), build[Cents](after, shuffle)), "", 10)
+			page, err := after.List(t.Context(), replace(c, c.Silo(0), build[Cents](after, shuffle)), "", 10)
 			if got := fmt.Sprint(page.Content); want == "" {
 				mustSay(t, err, "incomplete", "duplicate value")
 			} else if got != want || err != nil {

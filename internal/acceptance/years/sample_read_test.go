@@ -155,7 +155,7 @@ func readIndexes(t *testing.T, s *granary.Silo) {
 		return keys
 	}
 	same(t, "by rank", keys(byRank.Range(ctx, s, -2, 1, "", 100)), sampleNames[1:4])
-	same(t, "by name", keys(byName.All(ctx, s, "", 100)), sampleNames)
+	same(t, "by name", keys(byName.List(ctx, s, "", 100)), sampleNames)
 	same(t, "by one name", keys(byName.Equal(ctx, s, "name 007", "", 100)), []string{"007"})
 	same(t, "by a tag", keys(byTags.Equal(ctx, s, "all", "", 100)), sampleNames)
 	same(t, "by a long tag", keys(byTags.Equal(ctx, s, longTag+"a", "", 100)), []string{"a"})

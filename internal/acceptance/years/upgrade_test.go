@@ -190,7 +190,7 @@ func TestIndexesFollowTheShape(t *testing.T) {
 		expect(old, 0, 10, "[Purse/a Purse/b Purse/c]")
 
 		s := c.Add(build[Cents](cents, toCents))
-		_, err := cents.All(ctx, s, "", 10)
+		_, err := cents.List(ctx, s, "", 10)
 		mustSay(t, err, "incomplete", "different upgrades")
 		c.Stop(old)
 		expect(s, 0, 10, "[]")
@@ -212,7 +212,7 @@ func TestIndexesFollowTheShape(t *testing.T) {
 		must(t, GetPurse(next, "e").Add(ctx, -499))
 		expect(next, 0, 10, "[Purse/e]")
 
-		_, err = dollars.All(ctx, replace(c, next, build[Dollars](dollars)), "", 10)
+		_, err = dollars.List(ctx, replace(c, next, build[Dollars](dollars)), "", 10)
 		mustSay(t, err, "incomplete", "Purse/e", "newer build")
 	})
 }
