@@ -13,6 +13,7 @@ import (
 
 	"github.com/granary/granary/directory"
 	"github.com/granary/granary/directory/directorytest"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
 	"github.com/granary/granary/store/memory"
@@ -42,7 +43,7 @@ func insert(ctx context.Context, d directory.Directory, key string) error {
 }
 
 func TestSwapsShareCommitsAndFailAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s, slow := sim.NewStore(memory.New()), sim.StoreFault{Delay: time.Second}
 		s.ScriptData(slow, slow, slow)
 		d, began := directory.OnStore(s), time.Now()

@@ -32,6 +32,9 @@ type Cluster struct{ cluster *simcluster.Cluster }
 
 // Run starts a cluster in a synctest bubble, runs fn, and stops the cluster. Make
 // channels and goroutines inside fn, and let every goroutine end.
+//
+// Under the race detector GOMAXPROCS is 1 meanwhile, since parallel timers of one
+// bubble can crash the detector.
 func Run(t *testing.T, config Config, fn func(*testing.T, *Cluster)) {
 	t.Helper()
 	simcluster.Run(t, simcluster.Config{Silos: config.Silos, Grains: config.Grains, Configure: config.Configure},

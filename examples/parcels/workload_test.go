@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 )
 
 func TestCheckFindsEveryDifference(t *testing.T) {
@@ -47,7 +47,7 @@ func TestCheckFindsEveryDifference(t *testing.T) {
 		}, "parcel GR00000002 has scan 7, which was not sent"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				load := &workload{options{scans: 20, parcels: 5, callers: 1}, firstID}
 				h := histories{trackingNumber(1): {{ID: firstID - 1, Depot: "from an earlier run"}}}
 				attempted := false
@@ -73,7 +73,7 @@ func TestCheckFindsEveryDifference(t *testing.T) {
 }
 
 func TestSendFailsIfAnOutcomeStaysUnknown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		load := &workload{options: options{scans: 3, parcels: 2, callers: 1}}
 		err := load.send(t.Context(), func(context.Context, string, Scan) (bool, error) { return false, granary.ErrUnknownOutcome })
 		if !errors.Is(err, granary.ErrUnknownOutcome) {

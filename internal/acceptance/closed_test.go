@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/silo"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
@@ -33,7 +33,7 @@ func TestStoreClosedBeforeStop(t *testing.T) {
 		"call much later": {idle: time.Minute, call: "active"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				w, db := new(world), memory.New()
 				ctx := silo.WithEnvironment(t.Context(), silo.Environment{Network: sim.NewNetwork(1).Host("a"), Now: time.Now})
 				host, err := granary.Start(ctx, granary.Config{Store: db, Grains: w.grains(setUp{}), Logger: slog.New(slog.NewTextHandler(w, nil))})

@@ -8,8 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +15,7 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/placement"
 	"github.com/granary/granary/store/memory"
 )
@@ -77,7 +76,7 @@ func TestLocalCallAllocatesOnlyItsContext(t *testing.T) {
 // remoteCounter returns a grain that lives across a real socket. It skips the test under
 // the race detector, where sync.Pool drops items at random.
 func remoteCounter(t *testing.T) CounterRef {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if bubble.Racing() {
 		t.Skip("pools forget at random")
 	}
 	db := memory.New()

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
@@ -78,7 +78,7 @@ func (s *slowTable) Get(ctx context.Context, keys ...string) ([]store.Record, er
 }
 
 func TestFirstSilosRace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		control := &slowTable{Table: memory.New().Control()}
 		var silos [5]*Authority
 		var wg sync.WaitGroup
@@ -107,7 +107,7 @@ func TestStrangersAreRefusedInBothRoles(t *testing.T) {
 }
 
 func TestExpiredCertificateIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a := member(t, memory.New().Control())
 		cert, roots := a.cert, a.pool
 		stale := Own(func() (*tls.Certificate, *x509.CertPool, error) { return cert, roots, nil })
@@ -119,7 +119,7 @@ func TestExpiredCertificateIsRefused(t *testing.T) {
 
 // Whatever time passes, running silos and new ones accept each other.
 func TestRenewal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		control := memory.New().Control()
 		silos := []*Authority{member(t, control), member(t, control), member(t, control)}
 		first := silos[0].roots[0]
@@ -138,7 +138,7 @@ func TestRenewal(t *testing.T) {
 // A silo that read the roots just before each turning point meets one that
 // starts just after it.
 func TestNewRootWaitsUntilAllKnowIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		control := memory.New().Control()
 		member(t, control)
 		for _, gap := range []time.Duration{rootRenewal, rootSettling} {
@@ -155,7 +155,7 @@ func TestNewRootWaitsUntilAllKnowIt(t *testing.T) {
 
 func TestClockSkew(t *testing.T) {
 	for _, skew := range []time.Duration{maxSkew - time.Minute, time.Minute - maxSkew, 400 * day} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			control := memory.New().Control()
 			skewed := func() *Authority {
 				return must(open(t.Context(), control, "test", nil, func() time.Time { return time.Now().Add(skew) }))
@@ -173,7 +173,7 @@ func TestClockSkew(t *testing.T) {
 }
 
 func TestStoreOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		control := &slowTable{Table: memory.New().Control()}
 		a, b := member(t, control), member(t, control)
 		control.down.Store(true)

@@ -3,9 +3,9 @@ package authority
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/store"
 	"github.com/granary/granary/store/memory"
 )
@@ -17,7 +17,7 @@ func (readOnlyTable) Commit(context.Context, store.Group) ([]bool, error) { pani
 // Whatever time passes, a silo that has idled accepts an old client and a new one,
 // and neither of those writes.
 func TestClientsRenewWithoutWriting(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		control := memory.New().Control()
 		client := func() *Authority { return must(OpenForClient(t.Context(), readOnlyTable{control}, "test", nil)) }
 		old := client()

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/codec"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
@@ -59,7 +60,7 @@ type node struct {
 
 func simulate(t *testing.T, silos int, script func(*cluster)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &cluster{t: t, views: []*membership.View{{}}, running: map[ident.GrainID]*node{}, runs: map[ident.GrainID]int{}, network: message.deliver}
 		defer func() {
 			for _, n := range c.nodes {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	public "github.com/granary/granary/directory"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/directory"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
@@ -40,7 +40,7 @@ type node struct {
 
 func simulate(t *testing.T, script func(*cluster)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := &cluster{t: t, shared: memory.New(), view: &membership.View{}}
 		defer func() {
 			for _, n := range c.nodes {

@@ -5,11 +5,13 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	"github.com/granary/granary/internal/bubble"
 )
 
 // The bubble fails a test that leaves a goroutine behind.
 func TestNoTaskWaitsForAnother(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var pool Pool
 		for range 3 { // on new goroutines, then on idle ones
 			var started atomic.Int32
@@ -38,7 +40,7 @@ func TestNoTaskWaitsForAnother(t *testing.T) {
 }
 
 func TestTrimEndsOnlyGoroutinesThatStayedIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var pool Pool
 		defer pool.Close(t.Context())
 		for _, want := range []int{10, 1, 0} {

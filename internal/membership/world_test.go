@@ -12,9 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/store"
@@ -74,7 +74,7 @@ func simulate(t *testing.T, test func(*world)) { simulateSeed(t, 1, test) }
 
 func simulateSeed(t *testing.T, seed uint64, test func(*world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &world{
 			t: t, done: make(chan struct{}), rand: rand.New(rand.NewPCG(seed, 0)),
 			table: memory.New().Control(), roster: new(roster),

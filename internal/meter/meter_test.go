@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/granary/granary/internal/bubble"
 )
 
 // call reports whether it was sampled.
@@ -22,7 +23,7 @@ func call(c *Counter, key string, took time.Duration, failed bool) bool {
 }
 
 func watched(t *testing.T, fn func(*testing.T, *Meter, *Counter)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		m := New()
 		m.Watch(time.Hour)
 		time.Sleep(time.Minute)
@@ -102,7 +103,7 @@ func TestASlowGrainOutlastsManyQuickOnes(t *testing.T) {
 }
 
 func TestItIsOnForTheLongestWatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		m := New()
 		c := m.Counter("T", "M")
 		for spell := range 2 {

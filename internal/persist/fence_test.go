@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
@@ -157,7 +157,7 @@ func TestWritesGiveUpAndSettledCoversThem(t *testing.T) {
 
 func TestOpenOutlivesAFaultButNotAnOutage(t *testing.T) {
 	for _, f := range faults {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			path := sim.NewStore(memory.New())
 			defer path.Close()
 			cfg := Config{Table: path.Data(), Cluster: cluster, Silo: ident.NewSiloID("host:1", 1)}

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/keyspace"
@@ -59,7 +60,7 @@ func (s *spy) Commit(ctx context.Context, g store.Group) ([]bool, error) {
 
 // withSilo runs test in virtual time.
 func withSilo(t *testing.T, test func(t *testing.T, s *silo)) {
-	synctest.Test(t, func(t *testing.T) { test(t, newSilo(t, memory.New(), 1)) })
+	bubble.Test(t, func(t *testing.T) { test(t, newSilo(t, memory.New(), 1)) })
 }
 
 func newSilo(t *testing.T, shared store.Store, life uint64) *silo {

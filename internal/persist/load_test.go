@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/store"
 	"github.com/granary/granary/store/memory"
@@ -46,7 +47,7 @@ const largeBytes, largeRecords = 8 << 20, 6
 
 // withLargeRecords gives test the keys of records whose first byte is their place.
 func withLargeRecords(t *testing.T, test func(*testing.T, *Journal, *scales, []string)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		table := &scales{Table: memory.New().Data()}
 		j, err := Open(t.Context(), Config{Table: table, Cluster: cluster, Silo: ident.NewSiloID("host:1", 1)})
 		must(t, err)

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/gopool"
 )
@@ -28,7 +28,7 @@ func (c *starvedCall) Reject(cause error) { c.refusal = cause }
 func TestCallsThatWaitForACoreAreCharged(t *testing.T) {
 	for name, firstPhase := range map[string]phase{"admitted at once": serving, "admitted from the line": opening} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				const size, fit = 1 << 20, 4
 				s := New(Config{Lease: endlessLease{}, Pool: new(gopool.Pool), Limits: Limits{GrainCalls: 9, SiloCalls: 9, SiloBytes: fit * size}})
 				defer s.Pool.Close(t.Context())

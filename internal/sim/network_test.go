@@ -9,9 +9,9 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/sim"
 )
 
@@ -61,7 +61,7 @@ func wantRead(t *testing.T, c net.Conn, text string, end error) {
 }
 
 func TestNetworkPorts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connectHosts(t, 1)
 		_, err := p.b.Listen(p.addr)
 		wantNetError(t, err, syscall.EADDRINUSE)
@@ -80,7 +80,7 @@ func TestNetworkPorts(t *testing.T) {
 }
 
 func TestNetworkBlockHoldsOneDirection(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connectHosts(t, 1)
 		writeText(t, p.atA, "before")
 		p.Block(p.a, p.b)
@@ -103,7 +103,7 @@ func TestNetworkBlockHoldsOneDirection(t *testing.T) {
 }
 
 func TestNetworkWriteWaitsForReader(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connectHosts(t, 1)
 		wantNetError(t, p.atA.SetDeadline(time.Now().Add(time.Second)), nil)
 		n, err := p.atA.Write(make([]byte, 1<<20))
@@ -119,7 +119,7 @@ func TestNetworkWriteWaitsForReader(t *testing.T) {
 }
 
 func TestNetworkBreakAndKill(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connectHosts(t, 1)
 		p.b.Break()
 		wantRead(t, p.atA, "", syscall.ECONNRESET)
@@ -143,7 +143,7 @@ func TestNetworkBreakAndKill(t *testing.T) {
 
 func TestNetworkDelayIsSeededAndKeepsOrder(t *testing.T) {
 	arrivals := func(seed uint64) (took []time.Duration) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			p, start := connectHosts(t, seed), time.Now()
 			p.SetDelay(time.Second)
 			const text = "abcdefgh"

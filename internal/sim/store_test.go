@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
 	"github.com/granary/granary/store/memory"
@@ -19,7 +19,7 @@ func TestStoreFaults(t *testing.T) {
 		sim.ReplyLost:   {true, true, true},
 		sim.LandsLate:   {true, false, true},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			shared := memory.New()
 			landed := func() bool {
 				found, err := shared.Control().Get(t.Context(), "k")

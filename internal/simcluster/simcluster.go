@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/silo"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
@@ -74,7 +75,7 @@ func Run(t *testing.T, config Config, fn func(*testing.T, *Cluster)) {
 	if config.Seed == 0 {
 		config.Seed = ChooseSeed(t, rand.Uint64N(1e9)+1)
 	}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		if config.Store == nil {
 			config.Store = memory.New()
 		}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/granary/granary/internal/authority"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
@@ -43,7 +44,7 @@ func onTCP(t testing.TB) *world { return &world{TB: t, control: memory.New().Con
 
 func inBubble(t *testing.T, test func(*world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := onTCP(t)
 		w.sim = sim.NewNetwork(1)
 		test(w)

@@ -3,14 +3,13 @@ package transport
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/fault"
 )
 
@@ -209,7 +208,7 @@ func roundTrip(t testing.TB, size int) func() {
 }
 
 func TestCallAllocations(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if bubble.Racing() {
 		t.Skip("the race detector makes pools drop items")
 	}
 	const inTLS = 2 // crypto/tls allocates once for each read of a socket.

@@ -6,12 +6,12 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/silo"
 	"github.com/granary/granary/internal/sim"
 	"github.com/granary/granary/store"
@@ -69,7 +69,7 @@ func TestSettingsOfASiloAreRefused(t *testing.T) {
 }
 
 func TestMistypedClusterName(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		db := readOnly(t, memory.New())
 		client := must(granary.Connect(onHost(t, sim.NewNetwork(1).Host("client")), granary.Config{Store: db, Cluster: "defualt"}))
 		var calls []<-chan error
@@ -88,7 +88,7 @@ func TestMistypedClusterName(t *testing.T) {
 }
 
 func TestStoreFailsOrCloses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		db := memory.New()
 		path, ctx := sim.NewStore(db), onHost(t, sim.NewNetwork(1).Host("client"))
 		config := granary.Config{Store: path, Logger: discard}
@@ -104,7 +104,7 @@ func TestStoreFailsOrCloses(t *testing.T) {
 
 // A client may be there before the authority, or after all its roots have expired.
 func TestCertificatesRenewThemselves(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		db, network := memory.New(), sim.NewNetwork(1)
 		connect := func() *granary.Client {
 			return must(granary.Connect(onHost(t, network.Host("client")), granary.Config{Store: readOnly(t, db), Logger: discard}))

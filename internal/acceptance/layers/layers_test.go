@@ -31,7 +31,7 @@ var layers = []string{
 	"internal/persist internal/directory internal/transport internal/telemetry store/storeurl",
 	"internal/membership internal/fault internal/jsonmap directory/directorytest store/memory store/sqlite store/postgres store/redis",
 	"directory placement internal/codec internal/authority internal/meter internal/generate internal/sim store/storetest store/internal/rules",
-	"store internal/ident internal/keyspace internal/cursor internal/bloom internal/buffer internal/gopool internal/hostname internal/pause internal/testserver",
+	"store internal/ident internal/keyspace internal/cursor internal/bloom internal/bubble internal/buffer internal/gopool internal/hostname internal/pause internal/testserver",
 }
 
 // depth returns the line of layers that holds the package in dir, or -1.

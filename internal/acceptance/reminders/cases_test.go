@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/granary/granary"
+	"github.com/granary/granary/internal/bubble"
 	"github.com/granary/granary/internal/keyspace"
 	"github.com/granary/granary/internal/reminder"
 	"github.com/granary/granary/internal/sim"
@@ -106,7 +106,7 @@ func TestLongTickDoesNotShiftTheSchedule(t *testing.T) {
 }
 
 func TestBacklogIsPacedAndShared(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if bubble.Racing() {
 		t.Skip("50,000 ticks take most of a minute under the race detector; smaller tests cover the same code")
 	}
 	const grains, each = 5000, 10
