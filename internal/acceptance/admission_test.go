@@ -40,6 +40,20 @@ func TestInterleavingCallRunsOnlyWhereTheOpenOneWaits(t *testing.T) {
 	})
 }
 
+// The open call may be waiting for it in a way that no deadlock detector sees.
+func TestDeactivatingGrainAdmitsInterleavingCallsWhileAnOlderOneIsOpen(t *testing.T) {
+	everyWay(t, setUp{}, func(t *testing.T, w *world) {
+		long := start(func() error {
+			return w.puppet("p").Do(t.Context(), w.s(func(ctx context.Context, p *puppet) error {
+				p.Deactivate()
+				return errors.Join(granary.Sleep(ctx, 10*time.Second), w.note("last turn"))
+			}))
+		})
+		check(t, w.puppet("p").Weave(t.Context(), w.noting("interleaved")), <-long)
+		w.wantEvents(t, "interleaved", "last turn")
+	})
+}
+
 func TestInterleavingCallSeesItsCancellationAtOnce(t *testing.T) {
 	everyWay(t, setUp{}, func(t *testing.T, w *world) {
 		long := start(func() error { return w.puppet("p").Do(t.Context(), w.sleeping("long", 20*time.Second)) })
