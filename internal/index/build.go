@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -40,11 +41,7 @@ var program = sync.OnceValue(func() string {
 })
 
 func digestExecutable() (string, error) {
-	path, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	file, err := os.Open(path)
+	file, err := openExecutable()
 	if err != nil {
 		return "", err
 	}
@@ -52,6 +49,19 @@ func digestExecutable() (string, error) {
 	digest := xxhash.New()
 	_, err = io.Copy(digest, file)
 	return string(digest.Sum(nil)), err
+}
+
+// openExecutable prefers the name that Linux has for the running program, since a
+// deployment may have put the next one at its path already.
+func openExecutable() (*os.File, error) {
+	if runtime.GOOS == "linux" {
+		return os.Open("/proc/self/exe")
+	}
+	path, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }
 
 // buildsOf returns, for each build among the hosts of a type, its first member.
