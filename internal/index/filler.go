@@ -122,6 +122,9 @@ func (f *filler) changeFor(s *persist.Stored) (change, error) {
 		return change{}, nil
 	}
 	r, err := x.remake(s, f.keeper.Site)
+	if r.doubtful {
+		return change{}, errStrange
+	}
 	if err != nil || !r.outdated(x) {
 		return change{}, err
 	}

@@ -22,6 +22,9 @@ type remake struct {
 	record persist.Record
 	listed listing
 	own    []string // what the index's function gives today
+	// doubtful is set if the index may have the wrong Go type. That holds up a filling,
+	// but not a comparison, which would never come back to the record.
+	doubtful bool
 }
 
 // remake applies the function to a stored state, whose references call from site.
@@ -39,12 +42,10 @@ func (x *Hosted) remake(s *persist.Stored, site ident.Site) (r remake, err error
 		return r, err
 	}
 	state, strange, err := x.Decode(upgraded.Value, site)
-	switch {
-	case err != nil:
+	if err != nil {
 		return r, fmt.Errorf("it cannot be read as %v: %w", x.StateType, err)
-	case strange && !slices.ContainsFunc(r.listed.entries, x.owns) && !x.confirmed.Load():
-		return r, errStrange
 	}
+	r.doubtful = strange && !slices.ContainsFunc(r.listed.entries, x.owns) && !x.confirmed.Load()
 	r.own, err = x.entries(nil, state)
 	return r, err
 }

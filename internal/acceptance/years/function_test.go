@@ -165,3 +165,21 @@ func TestNewBuildWithTheSameResultsLeavesAnIndexInService(t *testing.T) {
 		}
 	})
 }
+
+// No grain is called in the new build, so nothing confirms the Go type of its index.
+func TestChangedIndexFunctionIsFoundOutInStatesWithARemovedField(t *testing.T) {
+	never := granary.NewMultiIndex[PurseRef]("purse", "amount", func(*Money) []int64 { return nil })
+	always := granary.NewMultiIndex[PurseRef]("purse", "amount", func(d *Dollars) []int64 { return []int64{d.Amount} })
+	run(t, build[Money](never), func(t *testing.T, c *simcluster.Cluster) {
+		incurDebt(t, c.Silo(0))
+		s := replace(c, c.Silo(0), build[Dollars](always))
+		if page, err := always.List(t.Context(), s, "", 10); !errors.Is(err, granary.ErrIndexIncomplete) {
+			t.Fatalf("found %v, %v", page.Content, err)
+		}
+		_, err := GetPurse(s, debtor).Show(t.Context())
+		must(t, err)
+		if page, err := always.List(t.Context(), s, "", 10); err != nil || len(page.Content) != 1 {
+			t.Fatalf("after a call: found %v, %v", page.Content, err)
+		}
+	})
+}
