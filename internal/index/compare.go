@@ -11,22 +11,31 @@ import (
 	"github.com/granary/granary/store"
 )
 
-// comparedAtOnce is how many scans a comparison makes before other work has its turn.
-const comparedAtOnce = 64
+const (
+	// comparedAtOnce is how many scans a comparison makes before other work has its turn.
+	comparedAtOnce = 64
+	// A comparison is repeated after repeatFactor times as long as it took, or repeatAfter.
+	repeatAfter  = time.Minute
+	repeatFactor = 9
+)
 
 // A comparison finds out whether the function of an index has changed, which only its
 // results can show. It walks a type's states, and checks their entries against it.
 //
 // A silo enrols its build as a maker of an index's entries before it runs a grain. Each
 // build compares once when it is new, and again after another has left, whose last writes
-// the first walk may have missed. Then that one is a maker no more.
+// the first walk may have missed. Then that one is a maker no more. For as long as several
+// builds run, each also repeats its walk, since any write of another may differ.
 //
 // At the first difference the index is incomplete. It is filled again only when all
 // hosts are of one build, since two functions would undo each other's work.
 type comparison struct {
 	debts map[*Hosted]debt
 	// from is the place in the type's states before which all agree.
-	from string
+	from  string
+	began time.Time
+	// warned is set once a state that cannot be compared has been logged.
+	warned bool
 }
 
 // A maker is a build that may have made entries of an index.
@@ -64,9 +73,23 @@ func (p *progress) setMaker(build string, m maker) {
 	p.Makers[build] = m
 }
 
+// untilRepeat returns how soon this silo is to compare a type again, or never.
+func (k *Keeper) untilRepeat(grainType string, view *membership.View) time.Duration {
+	hosts := buildsOf(grainType, view)
+	if first := hosts[k.Build]; len(hosts) < 2 || first == nil || first.ID != k.Self {
+		delete(k.repeats, grainType)
+		return never
+	}
+	if k.repeats[grainType].IsZero() {
+		k.repeats[grainType] = time.Now().Add(repeatAfter)
+	}
+	return time.Until(k.repeats[grainType])
+}
+
 // debtsOf returns the indexes of a type that this build has yet to compare.
 func (k *Keeper) debtsOf(grainType string, s *status, view *membership.View) map[*Hosted]debt {
 	debts, hosts := map[*Hosted]debt{}, buildsOf(grainType, view)
+	repeat := k.untilRepeat(grainType, view) <= 0
 	for _, x := range k.Types[grainType] {
 		p := s.indexes[x.Mark()]
 		if !p.Complete || p.Shape != x.Upgrades.Shape() {
@@ -78,7 +101,7 @@ func (k *Keeper) debtsOf(grainType string, s *status, view *membership.View) map
 				d.gone[build] = m
 			}
 		}
-		if len(d.gone) > 0 || !p.Makers[k.Build].Compared {
+		if repeat || len(d.gone) > 0 || !p.Makers[k.Build].Compared {
 			debts[x] = d
 		}
 	}
@@ -108,7 +131,7 @@ func (k *Keeper) compare(ctx context.Context, grainType string, scans int) (sett
 	}
 	c := k.comparisons[grainType]
 	if c == nil || !leads || !reflect.DeepEqual(c.debts, debts) {
-		c = &comparison{debts: debts}
+		c = &comparison{debts: debts, began: time.Now()}
 		k.comparisons[grainType] = c
 	}
 	for scan := 1; ; scan++ {
@@ -133,16 +156,21 @@ func (k *Keeper) compare(ctx context.Context, grainType string, scans int) (sett
 	}
 }
 
-// firstDifference passes over a state that this build cannot read, since it could
-// not have written it either.
+// firstDifference passes over a state that gives no values at all. A filling would stop
+// there, so one damaged record would put the index out of service at the next deploy.
 func (k *Keeper) firstDifference(c *comparison, states []persist.Stored) (*Hosted, *persist.Stored) {
 	for i := range states {
 		for x := range c.debts {
 			if states[i].Name != x.State {
 				continue
 			}
-			if r, err := x.remake(&states[i], k.Site); err == nil && r.outdated(x) {
+			switch r, err := x.remake(&states[i], k.Site); {
+			case err == nil && r.outdated(x):
 				return x, &states[i]
+			case err != nil && !c.warned:
+				c.warned = true
+				k.Logger.Warn("this build cannot index a stored state, which keeps the entries that it has",
+					"type", x.GrainType, "index", x.Name, "grain", states[i].Grain, "error", err)
 			}
 		}
 	}
@@ -189,5 +217,6 @@ func (k *Keeper) settle(ctx context.Context, grainType string, c *comparison) (s
 		return false, err
 	}
 	delete(k.comparisons, grainType)
+	k.repeats[grainType] = time.Now().Add(max(repeatAfter, repeatFactor*time.Since(c.began)))
 	return true, nil
 }

@@ -62,13 +62,14 @@ type Keeper struct {
 	// view is the newest, which Members shows only after Wake has returned. A round
 	// that went by an older one could end with nothing left to wake it.
 	view atomic.Pointer[membership.View]
-	// comparisons holds those under way, by grain type.
+	// comparisons holds those under way, and repeats when the next are due, by grain type.
 	comparisons map[string]*comparison
+	repeats     map[string]time.Time
 }
 
 // NewKeeper returns a Keeper, whose owner calls Enter and then runs Tend.
 func NewKeeper(config Config) *Keeper {
-	return &Keeper{Config: config, wake: make(chan struct{}, 1), comparisons: map[string]*comparison{}}
+	return &Keeper{Config: config, wake: make(chan struct{}, 1), comparisons: map[string]*comparison{}, repeats: map[string]time.Time{}}
 }
 
 // Enter must succeed after the silo has joined the view and before it runs a
@@ -144,8 +145,8 @@ func (k *Keeper) Wake(view *membership.View) {
 	}
 }
 
-// Tend fills and compares indexes until ctx ends. Once they are settled, only a change
-// of view can bring more work, so until then it reads nothing.
+// Tend fills and compares indexes until ctx ends. Once they are settled and their hosts
+// are of one build, only a change of view can bring more work, so until then it reads nothing.
 func (k *Keeper) Tend(ctx context.Context) {
 	for {
 		var again <-chan time.Time
@@ -183,6 +184,7 @@ func (k *Keeper) round(ctx context.Context, steps int) time.Duration {
 		}
 		switch settled, err := k.compare(ctx, grainType, steps); {
 		case settled:
+			wait = min(wait, max(k.untilRepeat(grainType, k.view.Load()), lookEvery))
 		case err == nil || errors.Is(err, fault.ErrConflict):
 			wait = shortestRest
 		default:

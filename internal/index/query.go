@@ -88,6 +88,8 @@ func (x *Index) incomplete(p progress, view *membership.View) error {
 			ErrIncomplete, m.ID, x.GrainType)
 	case x.mixed(view):
 		return fmt.Errorf("%w: the silos that host %s have different upgrades of its state %s; it is filled again once they agree", ErrIncomplete, x.GrainType, x.State)
+	case p.Disputed:
+		return fmt.Errorf("%w: %s", ErrIncomplete, p.Obstacle)
 	case p.Obstacle != "":
 		return fmt.Errorf("%w: it cannot be filled: %s", ErrIncomplete, p.Obstacle)
 	case !slices.ContainsFunc(view.Members, func(m membership.Member) bool { return m.Hosts(x.GrainType, x.Mark()) }):

@@ -1,9 +1,11 @@
 package years
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -182,4 +184,30 @@ func TestChangedIndexFunctionIsFoundOutInStatesWithARemovedField(t *testing.T) {
 			t.Fatalf("after a call: found %v, %v", page.Content, err)
 		}
 	})
+}
+
+func TestWriteOfAnotherIndexFunctionIsFoundOutWhileBothRun(t *testing.T) {
+	for writer := range 2 {
+		run(t, indexedBy(signed), func(t *testing.T, c *simcluster.Cluster) {
+			silos := []*granary.Silo{c.Silo(0), c.Add(indexedBy(unsigned))}
+			time.Sleep(150 * time.Second)
+			_, err := indexOf(signed).List(t.Context(), silos[0], "", 10)
+			must(t, err)
+			incurDebt(t, silos[writer])
+			time.Sleep(61 * time.Second)
+			_, err = indexOf(signed).List(t.Context(), silos[0], "", 10)
+			mustSay(t, err, "other values", debtor)
+		})
+	}
+}
+
+func TestStateThatANewIndexFunctionRefusesIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	config := simcluster.Config{Grains: []granary.GrainType{indexedBy(signed)}, Configure: func(c *granary.Config) { c.Logger = logger }}
+	simcluster.Run(t, config, func(t *testing.T, c *simcluster.Cluster) {
+		incurDebt(t, c.Silo(0))
+		wantDebtor(t, replace(c, c.Silo(0), indexedBy(func(*Dollars) int64 { panic("no debts") })), signed)
+	})
+	mustSay(t, errors.New(log.String()), "cannot index", debtor, "no debts")
 }
