@@ -37,7 +37,7 @@ var (
 // RegisterError lets errors.Is find a sentinel error in what a grain returns. The
 // exported errors of a grain's own package need no registration. Register others
 // on every silo under the same name, such as "database/sql.ErrNoRows". It panics if
-// the error is nil, or another has that name.
+// the error is nil, or the name is empty or another's.
 func RegisterError(name string, sentinel error) {
 	fault.RegisterValue(name, sentinel)
 	if err := fault.CheckValue(name, sentinel); err != nil {

@@ -145,8 +145,8 @@ func RegisterType[E error](name string) {
 // CheckValue says why [RegisterValue] ignored err, if it did.
 func CheckValue(name string, err error) error {
 	switch held := registered.Load().sentinel(name); {
-	case err == nil:
-		return errors.New("the error is nil")
+	case name == "" || err == nil:
+		return errors.New("the name is empty, or the error is nil")
 	case reflect.TypeOf(held) != reflect.TypeOf(err), reflect.ValueOf(err).Comparable() && held != err: //nolint:errorlint // this very value
 		return fmt.Errorf("the name belongs to another error, %q", held)
 	}

@@ -143,7 +143,7 @@ func (l *Life) candidatesFor(s *signature) *candidates {
 // whyNoCandidate explains why no silo of the view can take a call.
 func whyNoCandidate(view *membership.View, s *signature) error {
 	name := s.grainType.Name
-	cause := fmt.Errorf("no silo hosts the grain type %s; add it to Config.Grains", name)
+	cause := fmt.Errorf("no silo hosts the grain type %s; start one that has it in Config.Grains", name)
 	if strings.HasPrefix(name, builtinPrefix) {
 		cause = fmt.Errorf("no silo hosts the grain type %s; add collections.Grains() to Config.Grains", name)
 	}
