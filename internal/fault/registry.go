@@ -148,7 +148,7 @@ func CheckValue(name string, err error) error {
 	case name == "" || err == nil:
 		return errors.New("the name is empty, or the error is nil")
 	case reflect.TypeOf(held) != reflect.TypeOf(err), reflect.ValueOf(err).Comparable() && held != err: //nolint:errorlint // this very value
-		return fmt.Errorf("the name belongs to another error, %q", held)
+		return fmt.Errorf("the name belongs to another error, %q", held.Error())
 	}
 	return nil
 }
