@@ -60,22 +60,27 @@ func (x *Index) Find(ctx context.Context, source Source, span Span, text string,
 				return Page{}, err
 			}
 		}
-		status, err := readStatus(ctx, source.Journal, x.GrainType)
+		key := statusKey(source.Journal, x.GrainType)
+		records, err := source.Journal.Get(ctx, key)
 		if err != nil {
 			return Page{}, err
 		}
-		switch p := status.indexes[x.Mark()]; {
-		case p.Complete && p.Token == token:
+		incomplete := func() error {
+			status, _ := statusOf(records[0], key)
+			return x.incomplete(status.indexes[x.Mark()], source.Members.View())
+		}
+		switch found := x.completeToken(records[0]); {
+		case found != 0 && found == token:
 			return s.page(scope, limit), nil
-		case p.Complete:
-			token = p.Token
+		case found != 0:
+			token = found
 			x.complete.Store(token)
 		case !time.Now().Before(giveUp):
-			return Page{}, x.incomplete(p, source.Members.View())
+			return Page{}, incomplete()
 		default:
 			token = 0
 			if !pause.For(ctx, pollEvery) {
-				return Page{}, fmt.Errorf("%w: %w", ctx.Err(), x.incomplete(p, source.Members.View()))
+				return Page{}, fmt.Errorf("%w: %w", ctx.Err(), incomplete())
 			}
 		}
 	}

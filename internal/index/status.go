@@ -59,6 +59,19 @@ func statusOf(record store.Record, key string) (s *status, readable bool) {
 	return s, err == nil
 }
 
+// completeToken returns 0 unless a status calls the index complete. Every query asks,
+// so it decodes no more than that.
+func (x *Index) completeToken(status store.Record) uint64 {
+	indexes, err := codec.Unmarshal[map[string]struct {
+		Token    uint64
+		Complete bool
+	}](status.Value)
+	if p := indexes[x.Mark()]; err == nil && p.Complete {
+		return p.Token
+	}
+	return 0
+}
+
 func readStatus(ctx context.Context, j *persist.Journal, grainType string) (*status, error) {
 	key := statusKey(j, grainType)
 	records, err := j.Get(ctx, key)
