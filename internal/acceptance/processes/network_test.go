@@ -22,6 +22,9 @@ type network struct {
 
 func newNetwork(tb testing.TB) *network {
 	tb.Helper()
+	if _, err := exec.LookPath("ip"); err != nil {
+		testserver.Unavailable(tb, "this test needs network namespaces: install iproute2 (%v)", err)
+	}
 	n := &network{TB: tb, machines: separateMachines(tb)}
 	prefix := "granary-" + rand.Text()[:8]
 	for i := range n.machines {
@@ -29,7 +32,7 @@ func newNetwork(tb testing.TB) *network {
 		m.namespace, m.listen = fmt.Sprint(prefix, "-", i), address(i)+":4100"
 		removeAfterwards(tb, m.namespace)
 		if err := ip("netns add %s", m.namespace); err != nil {
-			testserver.Unavailable(tb, "this test needs network namespaces: install iproute2 and run it as root (%v)", err)
+			testserver.Unavailable(tb, "this test needs network namespaces: run it as root (%v)", err)
 		}
 		n.ip(i, "link set lo up")
 		for j := range i {
