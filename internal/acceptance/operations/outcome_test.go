@@ -50,3 +50,18 @@ func TestADeletionThatTimesOutInItsCommitMayHaveRun(t *testing.T) {
 		wantError(t, err, granary.ErrUnknownOutcome, "Till/a")
 	})
 }
+
+// The silo has been told, so the timeout must not say that nothing was done.
+func TestADeactivationThatTimesOutMayStillHappen(t *testing.T) {
+	run(t, 2, func(t *testing.T, w *world) {
+		ref := w.on(1, "a")
+		start(func() error { return ref.Jam(t.Context()) })
+		time.Sleep(time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := w.api.Deactivate(ctx, tillID("a"), false)
+		wantError(t, err, granary.ErrUnknownOutcome, "may have been told")
+		want(t, "phase", must(w.api.Locate(t.Context(), tillID("a"), false)).Hosts[0].Phase, "deactivating")
+		must(w.api.Deactivate(t.Context(), tillID("a"), true))
+	})
+}
