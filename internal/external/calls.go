@@ -10,6 +10,7 @@ import (
 	public "github.com/granary/granary/directory"
 	"github.com/granary/granary/internal/fault"
 	"github.com/granary/granary/internal/ident"
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -28,7 +29,7 @@ func (r *Registry) retry(ctx context.Context, id ident.GrainID, attempt func(con
 	defer context.AfterFunc(r.ctx, cancel)()
 
 	var err error
-	for n, pause := 1, time.Duration(0); r.ctx.Err() == nil && ctx.Err() == nil; n, pause = n+1, max(firstPause, 2*pause) {
+	for n, delay := 1, time.Duration(0); r.ctx.Err() == nil && ctx.Err() == nil; n, delay = n+1, max(firstPause, 2*delay) {
 		limited, cancel := context.WithTimeout(ctx, attemptTimeout)
 		err = attempt(limited)
 		cancel()
@@ -38,10 +39,7 @@ func (r *Registry) retry(ctx context.Context, id ident.GrainID, attempt func(con
 		if n == maxAttempts || errors.Is(err, fault.ErrPanic) {
 			break
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, delay)
 	}
 	switch {
 	case r.ctx.Err() != nil:

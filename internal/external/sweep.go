@@ -10,6 +10,7 @@ import (
 	public "github.com/granary/granary/directory"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/pause"
 )
 
 const (
@@ -22,23 +23,14 @@ const (
 // keepSwept deletes the entries of dead silos whenever this silo is the first of the
 // sweepers. Two that sweep at once only waste work.
 func (r *Registry) keepSwept(lister public.Lister) {
-	for pause := heirsPatience; r.sleep(pause); pause = sweepEvery - heirsPatience {
+	for delay := heirsPatience; pause.For(r.ctx, delay); delay = sweepEvery - heirsPatience {
 		spared := r.cfg.View()
-		if !r.sleep(heirsPatience) || spared == nil || !r.sweepsIn(r.cfg.View()) {
+		if !pause.For(r.ctx, heirsPatience) || spared == nil || !r.sweepsIn(r.cfg.View()) {
 			continue
 		}
 		if err := r.sweep(lister, spared); err != nil && r.ctx.Err() == nil {
 			r.cfg.Logger.Warn("sweeping the directory entries of dead silos failed; it is tried again in an hour", "error", err)
 		}
-	}
-}
-
-func (r *Registry) sleep(d time.Duration) (open bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.ctx.Done():
-		return false
 	}
 }
 
