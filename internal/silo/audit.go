@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/granary/granary/internal/pause"
 )
 
 // Audit waits until the given silos are the whole cluster and at rest, and then
@@ -15,10 +17,8 @@ func Audit(ctx context.Context, silos []*Silo) error {
 		if err == nil {
 			return compare(ctx, lives)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("the cluster does not settle: %w", err)
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/granary/granary/internal/gopool"
 	"github.com/granary/granary/internal/ident"
 	"github.com/granary/granary/internal/membership"
+	"github.com/granary/granary/internal/pause"
 	"github.com/granary/granary/internal/router"
 	"github.com/granary/granary/internal/scheduler"
 	"github.com/granary/granary/internal/telemetry"
@@ -140,7 +141,7 @@ func (s *Silo) supervise(ctx context.Context) {
 		l.kill(scheduler.ErrLeaseOver)
 		// It keeps its port if it can, for firewalls and for Advertise.
 		listen := l.bound
-		for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		for delay := 100 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
 			err := s.join(ctx, listen)
 			if err == nil {
 				if s.draining.Load() {
@@ -152,10 +153,8 @@ func (s *Silo) supervise(ctx context.Context) {
 				s.abandon(l)
 				return
 			}
-			select {
-			case <-ctx.Done():
+			if !pause.For(ctx, delay) {
 				return
-			case <-time.After(pause):
 			}
 			l.log.Warn("this silo failed to rejoin, and keeps trying", "error", err)
 			listen = s.config.Listen
