@@ -73,10 +73,15 @@ func (p *progress) setMaker(build string, m maker) {
 	p.Makers[build] = m
 }
 
+// leads reports whether this silo is the first of its build among a type's hosts.
+func (k *Keeper) leads(hosts map[string]*membership.Member) bool {
+	first := hosts[k.Build]
+	return first != nil && first.ID == k.Self
+}
+
 // untilRepeat returns how soon this silo is to compare a type again, or never.
 func (k *Keeper) untilRepeat(grainType string, view *membership.View) time.Duration {
-	hosts := buildsOf(grainType, view)
-	if first := hosts[k.Build]; len(hosts) < 2 || first == nil || first.ID != k.Self {
+	if hosts := buildsOf(grainType, view); len(hosts) < 2 || !k.leads(hosts) {
 		delete(k.repeats, grainType)
 		return never
 	}
@@ -117,8 +122,7 @@ func (k *Keeper) owed(ctx context.Context, grainType string) (s *status, debts m
 	if err != nil {
 		return nil, nil, false, err
 	}
-	first := buildsOf(grainType, view)[k.Build]
-	return s, k.debtsOf(grainType, s, view), first != nil && first.ID == k.Self, nil
+	return s, k.debtsOf(grainType, s, view), k.leads(buildsOf(grainType, view)), nil
 }
 
 // compare makes up to so many scans of a type's states, and reports whether there is
